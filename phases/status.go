@@ -1,0 +1,51 @@
+package phases
+
+import "time"
+
+// A State is where a runtime, a component or an actor stands.
+type State string
+
+// The states. A component that is StateSuspended has been paused, and keeps
+// its context. One that is StatePaused has been stopped by a pause, or held back.
+const (
+	StateNew       State = "new"
+	StateStarting  State = "starting"
+	StateRunning   State = "running"
+	StatePausing   State = "pausing"
+	StatePaused    State = "paused"
+	StateSuspended State = "suspended"
+	StateStopping  State = "stopping"
+	StateStopped   State = "stopped"
+	StateClosing   State = "closing"
+	StateClosed    State = "closed"
+)
+
+// ComponentStatus describes a component at one moment.
+type ComponentStatus struct {
+	Name      string
+	Phase     Phase
+	Label     string // of its phase; empty for a resource
+	State     State
+	Pauseable bool
+	DependsOn []string
+	Actors    int           // how many there are beneath it
+	Mail      int           // how many messages wait for them
+	Listed    []ActorStatus // the first few, parents before their children
+}
+
+// ActorStatus describes an actor at one moment.
+type ActorStatus struct {
+	Path     string
+	Depth    int // 0 directly beneath the component
+	State    State
+	Mail     int
+	Handling string // the type of the message in hand, if there is one
+}
+
+// A Forecast is one wave of the shutdown that would follow a Close.
+type Forecast struct {
+	Label      string
+	Components []string      // in the order in which they would be asked
+	Timeout    time.Duration // for each
+	WorstCase  time.Duration // for the wave, if each used all its time and there were no budget
+}
