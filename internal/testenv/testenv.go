@@ -1,4 +1,4 @@
-// Package testenv finds the outside programs that some tests need.
+// Package testenv finds, builds and starts the outside programs that some tests need.
 package testenv
 
 import (
