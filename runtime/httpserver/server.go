@@ -1,0 +1,132 @@
+package httpserver
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/curtain/curtain/phases"
+	"github.com/curtain/curtain/runtime/internal/serving"
+)
+
+// A Server is a component that serves HTTP. It can stop and start again, on
+// the same port.
+type Server struct {
+	settings  *http.Server
+	port      serving.Port
+	pauseable bool
+	mistake   error
+
+	mu      sync.Mutex // orders Start and Stop
+	current atomic.Pointer[run]
+}
+
+// An Option configures a [Server].
+type Option func(*Server)
+
+// Listener serves on l in place of the server's Addr. Stop closes it. A later
+// start binds its address again if it is a plain TCP or Unix listener, and
+// fails otherwise: see [Listen].
+func Listener(l net.Listener) Option { return func(s *Server) { s.port.Adopt(l) } }
+
+// Listen serves on what open returns, and calls it at each start.
+func Listen(open func(ctx context.Context) (net.Listener, error)) Option {
+	return func(s *Server) {
+		if s.port.Open = open; open == nil {
+			s.mistake = errors.New("the function given to Listen is nil")
+		}
+	}
+}
+
+// Pauseable lets a pause stop the server. By default it stays up, since it may
+// have to take the request that resumes the service.
+func Pauseable() Option { return func(s *Server) { s.pauseable = true } }
+
+// New returns a component, in phase [phases.Ingress], that serves as srv says.
+//
+// Addr is "host:port", or "unix:" and a path. If TLSConfig has a certificate,
+// or a way to get one, the server speaks TLS, with HTTP/2. Prefer that to a
+// TLS listener, whose connections the drain cannot see into: it gives idle
+// HTTP/2 ones a second to close, and follows a hijacked one only until its
+// handler returns.
+//
+// An http.Server cannot be used twice, so each start serves a copy of srv's
+// fields. Of its methods only RegisterOnShutdown has any effect.
+func New(srv *http.Server, opts ...Option) *Server {
+	s := &Server{settings: srv}
+	if srv == nil {
+		s.mistake = errors.New("the http.Server is nil")
+	}
+	if slices.ContainsFunc(opts, func(opt Option) bool { return opt == nil }) {
+		s.mistake = errors.New("an option is nil")
+		return s
+	}
+	for _, opt := range opts {
+		opt(s)
+	}
+	return s
+}
+
+// Addr returns the address that the server has bound, or nil before its first start.
+func (s *Server) Addr() net.Addr { return s.port.Addr() }
+
+// Phase returns [phases.Ingress].
+func (*Server) Phase() phases.Phase { return phases.Ingress }
+
+// Pauseable reports whether the option of that name was given.
+func (s *Server) Pauseable() bool { return s.pauseable }
+
+// Start binds the address and begins to serve. If serving fails later, the
+// component fails.
+func (s *Server) Start(ctx context.Context) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.mistake != nil {
+		return s.mistake
+	}
+	if s.current.Load() != nil {
+		return serving.ErrRunning
+	}
+	r := newRun(s.settings)
+	s.port.Address = r.address()
+	l, err := s.port.Listen(ctx)
+	if err == nil {
+		err = r.start(ctx, l)
+	}
+	if err == nil {
+		s.current.Store(r)
+	}
+	return err
+}
+
+// Stop drains the server. When ctx ends it cuts the connections that are left,
+// and returns an error that names their requests.
+func (s *Server) Stop(ctx context.Context) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r := s.current.Load()
+	if r == nil {
+		return nil
+	}
+	defer s.current.Store(nil)
+	return r.drain(ctx)
+}
+
+// Explain says how many requests are active, and which, by method and route.
+// The route is the pattern if the handler is an [http.ServeMux], and otherwise
+// the path. It never has the query.
+func (s *Server) Explain() string {
+	if r := s.current.Load(); r != nil {
+		return r.explain()
+	}
+	return ""
+}
+
+// Draining returns a channel that is closed when the server that is handling a
+// request begins to drain. A handler that would not end by itself, such as an
+// event stream or a WebSocket, selects on it. For any other context it is nil.
+func Draining(ctx context.Context) <-chan struct{} { return serving.Draining(ctx) }
