@@ -28,9 +28,22 @@ func Only(names ...string) Option {
 // even to drain at shutdown. It suits a process that is not the leader.
 func Strict() Option { return func(h *Hold) { h.Strict = true } }
 
-// Covers reports whether the hold applies to a component that goes by these names.
-func (h Hold) Covers(names []string) bool {
-	return h.Only == nil || slices.ContainsFunc(names, func(n string) bool { return slices.Contains(h.Only, n) })
+// Covers reports whether the hold applies to a component, given which names it goes by.
+func (h Hold) Covers(named func(string) bool) bool {
+	return h.Only == nil || slices.ContainsFunc(h.Only, named)
+}
+
+// Check reports a name that the hold is limited to, and that is not known.
+func (h Hold) Check(known func(name string) bool) error {
+	if h.Only != nil && len(h.Only) == 0 {
+		return fmt.Errorf("hold %q: Only names nothing", h.Reason)
+	}
+	for _, name := range h.Only {
+		if !known(name) {
+			return fmt.Errorf("hold %q: no group or component is named %q", h.Reason, name)
+		}
+	}
+	return nil
 }
 
 // Holds is the set of holds that stand, as a runtime keeps it. The zero value
@@ -53,13 +66,8 @@ func (s *Holds) Put(reason string, known func(name string) bool, opts ...Option)
 	if reason == "" {
 		return errors.New("a hold needs a reason")
 	}
-	if h.Only != nil && len(h.Only) == 0 {
-		return fmt.Errorf("hold %q: Only names nothing", reason)
-	}
-	for _, name := range h.Only {
-		if !known(name) {
-			return fmt.Errorf("hold %q: no group or component is named %q", reason, name)
-		}
+	if err := h.Check(known); err != nil {
+		return err
 	}
 	s.replace(reason, h)
 	return nil

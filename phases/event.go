@@ -1,9 +1,13 @@
 package phases
 
 import (
+	"context"
+	"errors"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
+
+	"github.com/curtain/curtain/internal/engine"
 )
 
 // An Event is one of the types below that say what happened. Operations, waves
@@ -127,4 +131,17 @@ type Call struct {
 type Outcome struct {
 	Took time.Duration
 	Err  error
+}
+
+// Result is "ok", "timeout", "canceled" or "error".
+func (o Outcome) Result() string {
+	switch {
+	case o.Err == nil:
+		return "ok"
+	case errors.Is(o.Err, context.DeadlineExceeded):
+		return "timeout"
+	case engine.Failure(o.Err, true) == nil:
+		return "canceled"
+	}
+	return "error"
 }

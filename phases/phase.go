@@ -14,15 +14,19 @@ const (
 	Default Phase = math.MaxInt32
 	// Ingress is where servers are: last up, first down.
 	Ingress Phase = Default + 1
+	// Readiness is above everything: where a service waits for its load balancers.
+	Readiness Phase = math.MaxInt64
 )
 
-// String returns "default", "ingress" or the number.
+// String returns "default", "ingress", "readiness" or the number.
 func (p Phase) String() string {
 	switch p {
 	case Default:
 		return "default"
 	case Ingress:
 		return "ingress"
+	case Readiness:
+		return "readiness"
 	}
 	return strconv.FormatInt(int64(p), 10)
 }

@@ -1,0 +1,141 @@
+package actors
+
+import (
+	"context"
+	"math"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/curtain/curtain/internal/engine"
+	"github.com/curtain/curtain/phases"
+)
+
+// manage gives props, and those of all its descendants, mailboxes that are
+// cells beneath parent. Proto.Actor keeps its own tree, so ours can be flat.
+func manage(props *actor.Props, parent *engine.Cell) *actor.Props {
+	return props.Clone(
+		actor.WithMailbox(func() actor.Mailbox { return newPlain(parent) }),
+		actor.WithSpawnMiddleware(func(next actor.SpawnFunc) actor.SpawnFunc {
+			return func(s *actor.ActorSystem, id string, child *actor.Props, by actor.SpawnerContext) (*actor.PID, error) {
+				return next(s, id, manage(child, parent), by)
+			}
+		}),
+		// A panic while it stops would bring the actor back, or leave its watchers untold.
+		actor.WithReceiverMiddleware(func(next actor.ReceiverFunc) actor.ReceiverFunc {
+			return func(c actor.ReceiverContext, e *actor.MessageEnvelope) {
+				switch e.Message.(type) {
+				case *actor.Stopping, *actor.Stopped, *actor.Restarting:
+					if err := engine.Try(func() error { next(c, e); return nil }); err != nil {
+						blame(parent, err)
+					}
+				default:
+					next(c, e)
+				}
+			}
+		}))
+}
+
+func blame(c *engine.Cell, err error) {
+	if c.Draining() != nil {
+		c.Escalate(err)
+	} else {
+		c.Host().Failed(c.Path(), err, string(phases.ActionStop), 0)
+	}
+}
+
+// plain is the mailbox of a plain actor.
+type plain struct {
+	box     engine.Mailbox[any]
+	parent  *engine.Cell
+	invoker actor.MessageInvoker
+	ready   chan struct{} // a send by name can come before RegisterHandlers
+	stopped bool          // it has seen Stop
+}
+
+func newPlain(parent *engine.Cell) *plain {
+	p := &plain{parent: parent, ready: make(chan struct{})}
+	p.box.Init("", math.MaxInt32, engine.Block, p, p)
+	p.box.Change(engine.Unstarted|engine.Anonymous, 0)
+	p.box.Bind(parent.Host())
+	return p
+}
+
+func (p *plain) RegisterHandlers(invoker actor.MessageInvoker, _ actor.Dispatcher) {
+	p.invoker = invoker
+	_ = p.parent.Adopt(&p.box.Cell) // one that is spawned after the drain is Proto.Actor's to stop
+	close(p.ready)
+}
+
+func (p *plain) Start()                { p.box.Change(0, engine.Unstarted) }
+func (p *plain) UserMessageCount() int { return p.box.Mail() }
+
+func (p *plain) PostUserMessage(message any) {
+	_, msg, sender := actor.UnwrapEnvelope(message)
+	if batch, ok := msg.(actor.MessageBatch); ok {
+		for _, each := range batch.GetMessages() {
+			p.PostUserMessage(each)
+		}
+	}
+	e := engine.Envelope[any]{Msg: message}
+	if sender != nil {
+		e.Meta = &engine.Meta{Sender: sender}
+	}
+	err := p.box.Post(context.Background(), &e, engine.Unnamed)
+	switch msg.(type) {
+	case *actor.ReceiveTimeout, *actor.PoisonPill, *actor.DeadLetterResponse:
+	default:
+		if err != nil {
+			p.box.Bounce(msg, sender, err)
+		}
+	}
+}
+
+func (p *plain) PostSystemMessage(message any) {
+	if _, ok := message.(*actor.SuspendMailbox); ok { // at once: it comes from the turn that failed
+		p.box.Change(engine.Unstarted, 0)
+		return
+	}
+	p.box.Do(func() {
+		<-p.ready
+		switch message.(type) {
+		case *actor.ResumeMailbox:
+			p.box.Change(0, engine.Unstarted)
+			return
+		case *actor.Restart:
+			if p.stopped { // it would override the stop
+				return
+			}
+		case *actor.Stop:
+			p.stopped = true
+			p.box.Shut(ErrStopped)
+		}
+		if err := engine.Try(func() error { p.invoker.InvokeSystemMessage(message); return nil }); err != nil {
+			p.escalate(err.(*engine.Panic), message) //nolint:errorlint // Try's own
+		}
+		if _, alive := System().ProcessRegistry.GetLocal(p.invoker.(actor.Context).Self().GetId()); p.stopped && !alive {
+			p.box.Finish(ErrStopped)
+		}
+	})
+}
+
+func (p *plain) escalate(panicked *engine.Panic, message any) {
+	var reason any = panicked
+	if panicked.Value != nil {
+		reason = panicked.Value // what its supervisor's decider expects
+	}
+	p.invoker.EscalateFailure(reason, message)
+}
+
+func (p *plain) Handle(e *engine.Envelope[any]) { p.invoker.InvokeUserMessage(e.Msg) }
+
+func (p *plain) Crashed(e *engine.Envelope[any], panicked *engine.Panic) {
+	p.box.Fail(e, panicked)
+	p.escalate(panicked, e.Msg)
+}
+
+func (*plain) Wake()                                   {}
+func (*plain) Interrupt(error)                         {}
+func (*plain) Hooked(engine.Hook) bool                 { return false }
+func (*plain) Hook(context.Context, engine.Hook) error { return nil }
+func (*plain) Fail(error)                              {}
+func (*plain) End(error)                               {}

@@ -1,0 +1,250 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// maxUnordered is how many children of an [Unordered] cell end at once.
+const maxUnordered = 256
+
+// A Team is cells that stop or pause as one. It counts its busy members. A
+// member that sends to another is busy until the other is, so the count falls
+// to zero only when all the work among them is done.
+type Team struct {
+	pausing bool
+	cause   error
+
+	sealed, released, anonymous, over atomic.Bool
+	busy, ticking, lost               atomic.Int32
+	changed                           Signal
+
+	mu     sync.Mutex
+	roots  []*Cell
+	faults map[*Host][]error
+}
+
+// NewTeam returns an empty team that will stop, and cancel tasks with cause.
+func NewTeam(cause error) *Team { return &Team{cause: cause} }
+
+// Draining returns the team with which c is stopping, or nil.
+func (c *Cell) Draining() *Team {
+	if t := c.team.Load(); t != nil && !t.pausing {
+		return t
+	}
+	return nil
+}
+
+func (t *Team) blame(c *Cell, err error) {
+	if !c.IsHost() && c.name != "" {
+		err = fmt.Errorf("actor %q: %w", c.Path(), err)
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.faults == nil {
+		t.faults = map[*Host][]error{}
+	}
+	t.faults[c.Host()] = append(t.faults[c.Host()], err)
+}
+
+// Faults returns the errors of h's hooks and tasks.
+func (t *Team) Faults(h *Host) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return errors.Join(t.faults[h]...)
+}
+
+// setTeam needs c's lock.
+func (c *Cell) setTeam(t *Team) {
+	if c.Has(cutOff) {
+		return
+	}
+	c.count(false)
+	c.team.Store(t)
+	if t == nil {
+		c.flags.And(^(teamed | waited))
+		return
+	}
+	c.flags.Or(teamed)
+	if t.pausing {
+		c.flags.Or(Paused)
+	}
+	if c.Has(Anonymous) {
+		t.anonymous.Store(true)
+	}
+	c.recount()
+}
+
+// join enlists the trees, but for the parts that are stopping apart.
+func (t *Team) join(roots []*Cell) {
+	t.mu.Lock()
+	t.roots = append(t.roots, roots...)
+	t.mu.Unlock()
+	for _, root := range roots {
+		root.Walk(func(c *Cell) bool {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			apart := c.Has(retiring) && c.team.Load() != t
+			if !apart {
+				c.setTeam(t)
+			}
+			return !apart
+		})
+	}
+}
+
+func (t *Team) trees() []*Cell {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.roots
+}
+
+// each visits every cell in the team's trees.
+func (t *Team) each(visit func(*Cell)) {
+	for _, root := range t.trees() {
+		root.Walk(func(c *Cell) bool {
+			visit(c)
+			return true
+		})
+	}
+}
+
+// Seal enlists the trees, makes them refuse outsiders and cancels their tasks.
+// Those that are paused stay so until Stop.
+func (t *Team) Seal(roots ...*Cell) {
+	t.join(roots)
+	t.sealed.Store(true)
+	t.each(func(c *Cell) {
+		c.life.Interrupt(t.cause)
+		if !c.IsHost() {
+			c.box.screen()
+			c.kick()
+		}
+	})
+}
+
+// Stop drains the team, and ends the tree at root: children first, youngest
+// first, with a drain before each. It returns only ctx's error, and can then be
+// called again.
+func (t *Team) Stop(ctx context.Context, root *Cell) error {
+	first := !t.released.Swap(true)
+	if root.team.Load() != t && !root.Has(retiring|Ended) {
+		t.Seal(root)
+	} else if first {
+		t.each((*Cell).kick)
+	}
+	return t.finish(ctx, root)
+}
+
+func (t *Team) settle(ctx context.Context) error {
+	if err := ctx.Err(); err != nil || t.busy.Load() == 0 {
+		return err
+	}
+	return t.changed.Until(ctx, func() bool { return t.busy.Load() == 0 })
+}
+
+func (t *Team) finish(ctx context.Context, c *Cell) error {
+	if own := c.Draining(); own != nil {
+		t = own
+	}
+	for {
+		if err := t.settle(ctx); err != nil {
+			return err
+		}
+		if err := t.finishChildren(ctx, c); err != nil {
+			return err
+		}
+		if err := t.settle(ctx); err != nil {
+			return err
+		}
+		if c.endQuietly(t.cause) {
+			return nil
+		}
+		if c.IsHost() || c.Has(Ended) {
+			continue
+		}
+		err := c.Call(ctx, func() error {
+			if ctx.Err() == nil && !c.Has(Ended) && c.close(true) {
+				if err := c.life.Hook(ctx, HookStop); err != nil && ctx.Err() == nil {
+					t.blame(c, err)
+				}
+				c.end(t.cause, false)
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// endQuietly ends an idle cell that has no stop hook.
+func (c *Cell) endQuietly(cause error) bool {
+	ok := (c.Has(Ended) || !c.life.Hooked(HookStop)) && c.close(false)
+	if ok {
+		c.end(cause, false)
+	}
+	return ok
+}
+
+func (t *Team) finishChildren(ctx context.Context, c *Cell) error {
+	var unordered *errgroup.Group
+	for _, child := range slices.Backward(c.Children()) {
+		if c.Has(Unordered) && child.life.Hooked(HookStop) {
+			if unordered == nil {
+				unordered = new(errgroup.Group)
+				unordered.SetLimit(maxUnordered)
+			}
+			unordered.Go(func() error { return t.finish(ctx, child) })
+		} else if t.finish(ctx, child) != nil {
+			break
+		}
+	}
+	if unordered != nil {
+		return unordered.Wait()
+	}
+	return ctx.Err()
+}
+
+// Stuck returns the cells that hold the team up: those that are busy, and not
+// just waiting on a teammate.
+func (t *Team) Stuck() (stuck []*Cell) {
+	t.each(func(c *Cell) {
+		c.mu.Lock()
+		busy := !c.Has(cutOff) && (c.active || !t.pausing && c.tasks > 0)
+		c.mu.Unlock()
+		if busy && !waits.blockedWithin(c, t) {
+			stuck = append(stuck, c)
+		}
+	})
+	return stuck
+}
+
+// Tick runs a timer's work from c's turn, and reports whether it was allowed:
+// not in a pause, and in a drain only while there is other work than timers'.
+func (c *Cell) Tick(work func()) bool {
+	c.mu.Lock()
+	t, ok := c.Draining(), c.serving() && !c.Has(Asleep)
+	if ok && t != nil {
+		ok = c.box.waiting() > 0 || t.busy.Load()-t.ticking.Load() > 1
+	}
+	c.mu.Unlock()
+	if !ok {
+		return false
+	}
+	if t != nil {
+		t.ticking.Add(1)
+		defer t.ticking.Add(-1)
+	}
+	work()
+	return true
+}
+
+// InTeam reports whether a stop or a pause of c is under way.
+func (c *Cell) InTeam() bool { return c.Has(teamed) }

@@ -1,0 +1,122 @@
+package runtime
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/curtain/curtain/internal/engine"
+	"github.com/curtain/curtain/phases"
+)
+
+// linesPerSecond limits the logging of dead letters, and of failures.
+const linesPerSecond = 10
+
+// A logger turns events into log lines. Every message is a constant, so that
+// users' text appears only in attributes, which handlers quote.
+type logger struct {
+	given                 *slog.Logger
+	deadLetters, failures limiter
+}
+
+func (l *logger) get() *slog.Logger {
+	if l.given == nil {
+		return slog.Default()
+	}
+	return l.given
+}
+
+func (l *logger) observe(event phases.Event) {
+	switch e := event.(type) {
+	case phases.OperationBegan:
+		if e.Kind == phases.KindClose {
+			l.get().Info("closing", "trigger", e.Trigger)
+		}
+	case phases.OperationEnded:
+		l.ended(e)
+	case phases.CallEnded:
+		if engine.Failure(e.Err, true) != nil {
+			l.get().Error("component failed", withStack(e.Err, "component", e.Component, "phase", e.Wave.Label, "error", e.Err)...)
+		} else if log := l.get(); log.Enabled(context.Background(), slog.LevelDebug) {
+			log.Debug("component replied", "component", e.Component, "phase", e.Wave.Label, "verb", e.Verb, "took", e.Took)
+		}
+	case phases.Waiting:
+		l.get().Warn("still waiting", "verb", e.Verb, "phase", e.Label, "components", e.Components[:min(len(e.Components), 20)],
+			"count", len(e.Components), "for", e.For.Round(time.Millisecond))
+	case phases.LateReply:
+		l.get().Warn("late reply", "component", e.Component, "verb", e.Verb, "took", e.Took, "error", e.Err)
+	case phases.IdleDependency:
+		l.get().Warn("starting while a manual dependency is stopped", "component", e.Component, "dependency", e.Dependency)
+	case phases.Failed:
+		l.limited(&l.failures, "failure", withStack(e.Err, "path", e.Path, "error", e.Err, "action", e.Action, "backoff", e.Backoff)...)
+	case phases.DeadLetter:
+		l.limited(&l.deadLetters, "dead letter", "to", e.Path, "type", fmt.Sprintf("%T", e.Message), "reason", e.Reason)
+	}
+}
+
+var pastTense = map[phases.Kind]string{
+	phases.KindStart: "started", phases.KindStop: "stopped", phases.KindPause: "paused", phases.KindResume: "resumed",
+	phases.KindRestart: "restarted", phases.KindClose: "closed", phases.KindAttach: "attached", phases.KindRemove: "removed",
+}
+
+func (l *logger) ended(e phases.OperationEnded) {
+	level, message := slog.LevelInfo, pastTense[e.Kind]
+	switch {
+	case engine.Failure(e.Err, true) != nil:
+		level, message = slog.LevelError, string(e.Kind)+" went wrong"
+	case e.Err != nil:
+		message = string(e.Kind) + " was cut short"
+	case e.Component != "":
+		level = slog.LevelDebug
+	}
+	if log := l.get(); log.Enabled(context.Background(), level) {
+		attrs := []any{"trigger", e.Trigger, "took", e.Took}
+		if e.Component != "" {
+			attrs = append(attrs, "component", e.Component)
+		}
+		if e.Err != nil {
+			attrs = append(attrs, "error", e.Err)
+		}
+		log.Log(context.Background(), level, message, attrs...)
+	}
+}
+
+func withStack(err error, attrs ...any) []any {
+	stack := engine.StackOf(err)
+	if e, ok := errors.AsType[*phases.Error](err); ok {
+		stack = e.Stack
+	}
+	if stack == "" {
+		return attrs
+	}
+	return append(attrs, "stack", stack)
+}
+
+// A limiter lets a few lines through each second, and counts the rest.
+type limiter struct {
+	mu             sync.Mutex
+	second         time.Time
+	lines, skipped int
+}
+
+func (l *logger) limited(by *limiter, message string, attrs ...any) {
+	by.mu.Lock()
+	if now := time.Now(); now.Sub(by.second) >= time.Second {
+		by.second, by.lines = now, 0
+	}
+	by.lines++
+	allowed, skipped := by.lines <= linesPerSecond, by.skipped
+	if by.skipped++; allowed {
+		by.skipped = 0
+	}
+	by.mu.Unlock()
+	if skipped > 0 {
+		attrs = append(attrs, "skipped_before", skipped)
+	}
+	if allowed {
+		l.get().Warn(message, attrs...)
+	}
+}

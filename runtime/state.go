@@ -1,0 +1,123 @@
+package runtime
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/curtain/curtain/phases"
+)
+
+// facts are all that the runtime's state follows from.
+//
+//	new ── starting ── running ── pausing ── paused
+//	          │           │                    │
+//	          │           └──── stopping ──────┘
+//	          └──────────────── stopped
+//
+// Paused and stopped lead back to starting, and any state to closing and closed.
+type facts struct {
+	begun   bool         // a first start has been made
+	up      bool         // Spring's isRunning, were there no holds
+	paused  bool         // by Pause, and not started since
+	held    bool         // paused by a hold on everything, and not resumed since
+	doing   phases.State // an operation on the whole runtime is under way
+	closing bool
+	closed  bool
+}
+
+func (f facts) state() phases.State {
+	switch {
+	case f.closed:
+		return phases.StateClosed
+	case f.closing:
+		return phases.StateClosing
+	case f.doing != "":
+		return f.doing
+	case !f.begun:
+		return phases.StateNew
+	case f.up && !f.held:
+		return phases.StateRunning
+	case f.up || f.paused:
+		return phases.StatePaused
+	}
+	return phases.StateStopped
+}
+
+// transition is how every fact changes.
+func (r *Runtime) transition(change func(*facts)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.transitionLocked(change)
+}
+
+func (r *Runtime) transitionLocked(change func(*facts)) {
+	before := r.facts.state()
+	change(&r.facts)
+	if after := r.facts.state(); after != before {
+		r.publish(phases.StateChanged{State: after})
+		r.changed.Notify()
+	}
+}
+
+func (r *Runtime) now() facts {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.facts
+}
+
+// State says where the runtime stands.
+func (r *Runtime) State() phases.State { return r.now().state() }
+
+// IsRunning is Spring's isRunning of the context: it has started, and has not
+// been paused, held or stopped since.
+func (r *Runtime) IsRunning() bool {
+	f := r.now()
+	return f.up && !f.held && !f.closing
+}
+
+// Why says why the runtime is not running, or is "" if it is.
+func (r *Runtime) Why() string {
+	f := r.now()
+	state, reasons := f.state(), []string(nil)
+	switch state {
+	case phases.StateRunning:
+		return ""
+	case phases.StateNew:
+		return "not started"
+	case phases.StatePaused, phases.StatePausing:
+		if f.paused {
+			reasons = append(reasons, "Pause was called")
+		}
+		for _, h := range r.holds.List() {
+			if h.Only == nil {
+				reasons = append(reasons, fmt.Sprintf("held for %q", h.Reason))
+			}
+		}
+		if reasons == nil && state == phases.StatePaused {
+			reasons = append(reasons, "the last resume did not finish")
+		}
+	case phases.StateClosed:
+		if err := r.Err(); err != nil {
+			reasons = append(reasons, err.Error())
+		}
+	}
+	if reasons == nil {
+		return string(state)
+	}
+	return string(state) + ": " + strings.Join(reasons, ", ")
+}
+
+// AwaitRunning waits until the runtime is running, as after a resume. It
+// returns [ErrClosed] once it never will be.
+func (r *Runtime) AwaitRunning(ctx context.Context) error {
+	var f facts
+	err := r.changed.Until(ctx, func() bool {
+		f = r.now()
+		return f.closing || f.state() == phases.StateRunning
+	})
+	if f.closing {
+		return ErrClosed
+	}
+	return err
+}
