@@ -26,7 +26,7 @@ func Become[M any](ctx context.Context, next Actor[M]) error {
 	if next == nil {
 		return errors.New("the behaviour is nil")
 	}
-	n.behaviour = next
+	n.behave(next)
 	return nil
 }
 

@@ -160,6 +160,7 @@ func (n *node[M]) install(instance Actor[M]) {
 	if n.instance = instance; n.behaviour == nil { // else OnStart has called Become
 		n.behaviour = instance
 	}
+	n.behave(n.behaviour)
 	if _, ok := instance.(Stopper); ok {
 		n.traits.Or(stops)
 	}

@@ -127,6 +127,9 @@ func (n *node[M]) handleWithMeta(e *engine.Envelope[M]) {
 	if meta.Sender != nil {
 		ctx = context.WithValue(ctx, senderKey{}, meta.Sender)
 	}
+	if ask, ok := meta.Asker.(*relayed); ok {
+		ctx = context.WithValue(ctx, senderKey{}, ask)
+	}
 	if meta.Asker != nil {
 		n.asking.Store(meta)
 	}

@@ -16,17 +16,20 @@ func System() *actor.ActorSystem { return engine.System() }
 
 type senderKey struct{}
 
-// Respond answers the plain actor's request that Receive is handling with ctx,
-// now or later.
+// Respond answers the request that Receive is handling with ctx, now or later:
+// a plain actor's, or a cluster's ask whose message has no [Reply].
 func Respond[R any](ctx context.Context, response R) error {
 	if ctx == nil {
 		return errNilContext
 	}
-	sender, ok := ctx.Value(senderKey{}).(*actor.PID)
-	if !ok {
+	switch sender := ctx.Value(senderKey{}).(type) {
+	case *actor.PID:
+		System().Root.Send(sender, response)
+	case *relayed:
+		sender.respond(response)
+	default:
 		return errors.New("the message is not a plain actor's request")
 	}
-	System().Root.Send(sender, response)
 	return nil
 }
 
