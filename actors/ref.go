@@ -99,13 +99,29 @@ func spanOf(ctx context.Context) trace.Span {
 	if _, bare := ctx.(*scope.Scope); bare {
 		return nil
 	}
-	if span := trace.SpanFromContext(ctx); span != noSpan && span.SpanContext().IsValid() {
+	if span, ok := ctx.Value(spanKey).(trace.Span); ok && span.SpanContext().IsValid() {
 		return span
 	}
 	return nil
 }
 
-var noSpan = trace.SpanFromContext(context.Background())
+// spanKey is what OpenTelemetry keeps a span under. Asking for it directly
+// halves the cost of finding that there is none.
+var spanKey = func() any {
+	var spy keySpy
+	trace.SpanFromContext(&spy)
+	return spy.key
+}()
+
+type keySpy struct {
+	context.Context
+	key any
+}
+
+func (s *keySpy) Value(key any) any {
+	s.key = key
+	return nil
+}
 
 // send posts to the actor that the router picks. asker, if any, waits on that one.
 func (r *Ref[M]) send(ctx context.Context, e *engine.Envelope[M], mode engine.Mode, asker *engine.Wait) (err error) {

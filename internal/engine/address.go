@@ -7,30 +7,48 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 	"github.com/asynkron/protoactor-go/eventstream"
+	"github.com/asynkron/protoactor-go/extensions"
+	cmap "github.com/orcaman/concurrent-map"
 )
 
-// System is the one ActorSystem of the process: making one takes milliseconds.
-// Its logger is silent, as Proto.Actor's prints payloads.
-var System = sync.OnceValue(func() *actor.ActorSystem { return NewSystem(slog.New(slog.DiscardHandler)) })
+// System is the one ActorSystem of the process. Its logger is silent, as
+// Proto.Actor's prints payloads. Making one takes many milliseconds, so that
+// is left until a program asks for it.
+var System = sync.OnceValue(func() *actor.ActorSystem {
+	s := NewSystem(slog.New(slog.DiscardHandler))
+	s.ProcessRegistry, s.EventStream = core().ProcessRegistry, core().EventStream
+	return s
+})
+
+// core is the part of [System] that an [Address] needs: the same registry and
+// the same events, but no logger, which only a plain actor's context calls.
+var core = sync.OnceValue(func() *actor.ActorSystem {
+	s := &actor.ActorSystem{Config: actor.NewConfig(), Extensions: extensions.NewExtensions(), EventStream: eventstream.NewEventStream()}
+	s.ProcessRegistry = &actor.ProcessRegistryValue{ActorSystem: s, Address: "nonhost"}
+	s.Root = actor.NewRootContext(s, nil)
+	smooth(s)
+	return s
+})
 
 // NewSystem returns an ActorSystem with its rough edges taken off.
 func NewSystem(logger *slog.Logger) *actor.ActorSystem {
 	s := actor.NewActorSystem(actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger { return logger }))
+	smooth(s)
+	return s
+}
+
+func smooth(s *actor.ActorSystem) {
 	// With more than one bucket its index can be negative on 32-bit targets. One is faster, too.
-	pids := s.ProcessRegistry.LocalPIDs
-	bucket := pids.LocalPIDs[0]
-	for _, other := range pids.LocalPIDs[1:] {
-		bucket.MSet(other.Items())
-	}
-	pids.LocalPIDs = append(pids.LocalPIDs[:0:0], bucket)
-	// Its own dead-letter subscriber leaves a goroutine behind.
+	s.ProcessRegistry.LocalPIDs = &actor.SliceMap{LocalPIDs: []cmap.ConcurrentMap{cmap.New()}}
+	s.ProcessRegistry.Add(actor.NewEventStreamProcess(s), "eventstream")
+	s.DeadLetter = actor.NewDeadLetter(s)
+	// The subscriber that this has just added leaves a goroutine behind.
 	s.EventStream = eventstream.NewEventStream()
 	s.EventStream.Subscribe(func(event any) {
 		if letter, ok := event.(*actor.DeadLetterEvent); ok {
 			undelivered(s, letter)
 		}
 	})
-	return s
 }
 
 // claimants holds, by engine id, who is told of mail for that engine's ended actors.
@@ -63,7 +81,7 @@ func undelivered(s *actor.ActorSystem, letter *actor.DeadLetterEvent) {
 // bounce tells a plain actor that its request will not be answered.
 func bounce(sender *actor.PID) {
 	if sender != nil {
-		System().Root.Send(sender, &actor.DeadLetterResponse{})
+		core().Root.Send(sender, &actor.DeadLetterResponse{})
 	}
 }
 
@@ -125,7 +143,7 @@ var addressProps = actor.PropsFromFunc(func(actor.Context) {},
 // Open registers a zero address under an id that is not in use.
 func (a *Address) Open(id string, parent *actor.PID, receiver Receiver) {
 	a.receiver = receiver
-	system := System()
+	system := core()
 	spawning.Lock()
 	defer spawning.Unlock()
 	spawning.address, spawning.parent.pid = a, parent

@@ -92,18 +92,19 @@ func (b *Mailbox[M]) turn() {
 			b.crash(*e, caught(recover()))
 		}
 	}()
-	for b.refill() {
-		for more := true; more; more = b.claimed() < len(b.out) && !b.attention.Load() {
-			if e = b.claim(); e == nil {
-				break
-			}
-			if b.attention.Load() {
-				b.mu.Lock()
-				b.admit()
-				b.mu.Unlock()
-			}
-			b.handler.Handle(e)
-			e = nil
+	for next := b.refill(); next != nil; {
+		e = next
+		b.handler.Handle(e)
+		e, next = nil, nil
+		if b.claimed() < len(b.out) && !b.attention.Load() {
+			next = b.claim()
+		}
+		if next == nil {
+			next = b.refill()
+		} else if b.attention.Load() { // a sender may have missed the room just made
+			b.mu.Lock()
+			b.admit()
+			b.mu.Unlock()
 		}
 	}
 }
@@ -116,9 +117,9 @@ func (b *Mailbox[M]) crash(e Envelope[M], p *Panic) {
 	b.schedule()
 }
 
-// refill does the jobs, and reports whether there is a message to take. If
-// there is none, the turn is over.
-func (b *Mailbox[M]) refill() bool {
+// refill does the jobs, and claims the next message. If there is none that it
+// may take, the turn is over.
+func (b *Mailbox[M]) refill() (next *Envelope[M]) {
 	b.mu.Lock()
 	for b.rare.Load() != nil || b.flags.Load() != 0 {
 		job := b.nextJob()
@@ -136,8 +137,15 @@ func (b *Mailbox[M]) refill() bool {
 	}
 	flags := b.flags.Load()
 	more := len(b.out) > 0 && (flags == 0 || flags&Asleep == 0 && b.serving())
+	if more {
+		next = &b.out[b.claimed()]
+		b.base-- // under the lock, a claim needs no atomic write
+		if flags&crowded != 0 {
+			b.admit()
+		}
+	}
 	// A sender that waits, or a pause, needs a look after each message.
-	if look := flags&(crowded|Paused) != 0; look != b.attention.Load() {
+	if look := b.Has(crowded | Paused); look != b.attention.Load() {
 		b.attention.Store(look)
 	}
 	if !more {
@@ -150,7 +158,7 @@ func (b *Mailbox[M]) refill() bool {
 		}
 	}
 	b.mu.Unlock()
-	return more
+	return next
 }
 
 func (b *Mailbox[M]) nextJob() func() {
