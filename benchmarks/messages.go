@@ -257,7 +257,9 @@ func crowds(n int, memory bool) map[string]trial {
 		us: func() float64 {
 			h := startHost()
 			refs := make([]*actors.Ref[question], n)
-			defer func() { expect("the last actor refuses mail", refs[n-1].Tell(cancellable, question{}), actors.ErrStopped) }()
+			defer func() {
+				expect("the last actor refuses mail", refs[n-1].Tell(cancellable, question{}), actors.ErrStopped)
+			}()
 			return measure(func() {
 				for i := range refs {
 					var err error

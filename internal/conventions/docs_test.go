@@ -1,0 +1,76 @@
+package conventions
+
+import (
+	"io/fs"
+	"os"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+)
+
+var repository = os.DirFS("../..")
+
+// files returns the text of each file whose name ends so.
+func files(t *testing.T, suffix string) map[string]string {
+	t.Helper()
+	texts := map[string]string{}
+	err := fs.WalkDir(repository, ".", func(name string, d fs.DirEntry, err error) error {
+		if err == nil && d.IsDir() && d.Name() == ".git" {
+			return fs.SkipDir
+		}
+		if err != nil || !strings.HasSuffix(name, suffix) {
+			return err
+		}
+		text, err := fs.ReadFile(repository, name)
+		texts[name] = string(text)
+		return err
+	})
+	if err != nil || len(texts) == 0 {
+		t.Fatalf("no %s files: %v", suffix, err)
+	}
+	return texts
+}
+
+func words(code string) string { return strings.Join(strings.Fields(code), " ") }
+
+func TestEverySnippetIsAnExcerptOfCompiledCode(t *testing.T) {
+	var sources []string
+	for _, code := range files(t, ".go") {
+		sources = append(sources, words(code))
+	}
+	snippet := regexp.MustCompile("(?s)```go\r?\n(.*?)```")
+	for name, text := range files(t, ".md") {
+		for _, match := range snippet.FindAllStringSubmatch(text, -1) {
+			if want := words(match[1]); !slices.ContainsFunc(sources, func(code string) bool { return strings.Contains(code, want) }) {
+				t.Errorf("%s has a snippet that is in no Go file:\n%s", name, match[1])
+			}
+		}
+	}
+}
+
+func TestEveryLinkLeadsSomewhere(t *testing.T) {
+	code, link := regexp.MustCompile("(?s)```.*?```|`[^`]*`"), regexp.MustCompile(`\]\(([^)#:]+)(#[^)]*)?\)`)
+	for name, text := range files(t, ".md") {
+		for _, match := range link.FindAllStringSubmatch(code.ReplaceAllString(text, ""), -1) {
+			if _, err := fs.Stat(repository, path.Join(path.Dir(name), match[1])); err != nil {
+				t.Errorf("%s: %v", name, err)
+			}
+		}
+	}
+}
+
+func TestEveryPublicPackageHasAnExampleWithOutput(t *testing.T) {
+	exemplified := map[string]bool{}
+	for name, code := range files(t, "_test.go") {
+		if strings.Contains(code, "\nfunc Example") && strings.Contains(code, "// Output:") {
+			exemplified[path.Dir(name)] = true
+		}
+	}
+	for pkg := range list(t, "Imports") {
+		if public := !strings.Contains(pkg, "internal/") && !strings.HasPrefix(pkg, "examples/"); public && !exemplified[pkg] {
+			t.Errorf("%s has no example with checked output", pkg)
+		}
+	}
+}

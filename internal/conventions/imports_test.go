@@ -1,0 +1,65 @@
+package conventions
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/curtain/curtain/"
+
+// layers are the top folders. A package imports only from its own and those after it.
+var layers = []string{"examples", "runtime", "pause", "tracing", "actors", "phases", "internal"}
+
+// list returns the words that go list prints for each of our packages.
+func list(t *testing.T, field string) map[string][]string {
+	t.Helper()
+	out, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .`+field+` " "}}`, module+"...").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	packages := map[string][]string{}
+	for line := range strings.Lines(string(out)) {
+		words := strings.Fields(line)
+		packages[strings.TrimPrefix(words[0], module)] = words[1:]
+	}
+	return packages
+}
+
+func layer(pkg string) int {
+	top, _, _ := strings.Cut(pkg, "/")
+	return slices.Index(layers, top)
+}
+
+func TestImportsPointDown(t *testing.T) {
+	for pkg, imports := range list(t, "Imports") {
+		if layer(pkg) < 0 {
+			t.Errorf("%s is in none of the folders %v", pkg, layers)
+		}
+		for _, path := range imports {
+			if ours, ok := strings.CutPrefix(path, module); ok && layer(ours) < layer(pkg) {
+				t.Errorf("%s imports %s, which is above it", pkg, ours)
+			}
+			if first, _, _ := strings.Cut(path, "/"); pkg == "phases/scope" && strings.Contains(first, ".") {
+				t.Errorf("%s imports %s, which is not in the standard library", pkg, path)
+			}
+		}
+	}
+}
+
+func TestTheCoreLinksNoOptionalPart(t *testing.T) {
+	deps := list(t, "Deps")
+	for _, pkg := range []string{"runtime", "actors"} {
+		if len(deps[pkg]) == 0 {
+			t.Fatalf("go list shows nothing for %s", pkg)
+		}
+		for _, path := range deps[pkg] {
+			for _, optional := range []string{"/exporters/otlp", "/otel/sdk/trace", "google.golang.org/grpc", "go.etcd.io", "go-systemd"} {
+				if strings.Contains(path, optional) {
+					t.Errorf("%s links %s", pkg, path)
+				}
+			}
+		}
+	}
+}
