@@ -113,8 +113,9 @@ func (c *conn) Close() error {
 func (c *conn) Write(p []byte) (int, error) {
 	lull := c.lull.Load()
 	n, err := c.Conn.Write(p)
-	c.flushed.Store(lull)
-	c.run.wake()
+	if c.flushed.Swap(lull) != lull {
+		c.run.wake()
+	}
 	return n, err
 }
 

@@ -24,7 +24,7 @@ const (
 	linger = time.Second
 )
 
-func (r *run) drain(ctx context.Context) error {
+func (r *run) Drain(ctx context.Context) error {
 	defer r.end(scope.ErrStopping)
 	r.leaving.Store(true)
 	failure := r.loop.Close(ctx)
@@ -48,7 +48,7 @@ func (r *run) drain(ctx context.Context) error {
 	if drained {
 		return failure
 	}
-	err := fmt.Errorf("%s: %w", r.explain(), context.Cause(ctx))
+	err := fmt.Errorf("%s: %w", r.Explain(), context.Cause(ctx))
 	for c := range r.all {
 		c.cut()
 	}
@@ -130,7 +130,7 @@ func (c *conn) cut() {
 	_ = c.Close()
 }
 
-func (r *run) explain() string {
+func (r *run) Explain() string {
 	var requests []request
 	hijacked, sending := 0, 0
 	for c := range r.all {

@@ -1,7 +1,6 @@
 package httpserver
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"maps"
@@ -11,7 +10,9 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/phases/scope"
+	"github.com/curtain/curtain/runtime"
 	"github.com/curtain/curtain/runtime/internal/serving"
 )
 
@@ -26,19 +27,47 @@ type run struct {
 	end  context.CancelCauseFunc
 
 	conns   sync.Map      // of *conn, by what Accept returned
-	leaving atomic.Bool   // the drain has begun, or is about to
+	leaving atomic.Bool   // the drain has begun
+	warned  atomic.Bool   // it is about to
 	changed chan struct{} // wakes the drain
 }
 
 type connKey struct{}
 
-func newRun(settings *http.Server) *run {
-	r := &run{settings: settings, server: clone(settings), handler: settings.Handler, changed: make(chan struct{}, 1)}
+func (s *Server) begin(ctx context.Context, l net.Listener) (_ serving.Run, err error) {
+	r := &run{settings: s.settings, server: clone(s.settings), handler: s.settings.Handler, changed: make(chan struct{}, 1)}
 	if r.handler == nil {
 		r.handler = http.DefaultServeMux
 	}
 	r.server.Handler, r.server.ConnContext, r.server.ConnState = r, r.connContext, r.connState
-	return r
+	parent := context.Background()
+	if s.settings.BaseContext != nil {
+		parent = s.settings.BaseContext(l)
+	}
+	r.life, r.end = context.WithCancelCause(parent)
+	r.loop, err = serving.Serve(ctx, l, func(base context.Context) error {
+		r.server.BaseContext = func(net.Listener) context.Context { return scope.Join(r.life, base) }
+		if speaksTLS(r.server) {
+			return r.server.ServeTLS(listener{l, r}, "", "")
+		}
+		return r.server.Serve(listener{l, r})
+	})
+	if err != nil {
+		r.end(err)
+		return nil, err
+	}
+	if rt := runtime.FromContext(ctx); rt != nil {
+		context.AfterFunc(r.life, rt.Observe(r.observe))
+	}
+	return r, nil
+}
+
+// observe sends keep-alive clients elsewhere while the drain delay lasts. A
+// balancer of connections, such as a Kubernetes Service, cannot move them.
+func (r *run) observe(e phases.Event) {
+	if changed, ok := e.(phases.StateChanged); ok {
+		r.warned.Store(changed.State == phases.StateClosing || changed.State == phases.StateStopping)
+	}
 }
 
 // clone copies by reflection, so as to miss no field of a later Go.
@@ -54,35 +83,9 @@ func clone(settings *http.Server) *http.Server {
 	return server
 }
 
-func (r *run) speaksTLS() bool {
-	c := r.settings.TLSConfig
+func speaksTLS(srv *http.Server) bool {
+	c := srv.TLSConfig
 	return c != nil && (len(c.Certificates) > 0 || c.GetCertificate != nil || c.GetConfigForClient != nil)
-}
-
-func (r *run) address() string {
-	if r.speaksTLS() {
-		return cmp.Or(r.settings.Addr, ":https")
-	}
-	return cmp.Or(r.settings.Addr, ":http")
-}
-
-func (r *run) start(ctx context.Context, l net.Listener) (err error) {
-	parent := context.Background()
-	if r.settings.BaseContext != nil {
-		parent = r.settings.BaseContext(l)
-	}
-	r.life, r.end = context.WithCancelCause(parent)
-	r.loop, err = serving.Serve(ctx, l, func(base context.Context) error {
-		r.server.BaseContext = func(net.Listener) context.Context { return scope.Join(r.life, base) }
-		if r.speaksTLS() {
-			return r.server.ServeTLS(listener{l, r}, "", "")
-		}
-		return r.server.Serve(listener{l, r})
-	})
-	if err != nil {
-		r.end(err)
-	}
-	return err
 }
 
 // ServeHTTP is all that is added to a request's path.
@@ -94,7 +97,7 @@ func (r *run) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	}
 	defer c.finish(slot)
 	// A client that is told to leave cannot be caught sending as its connection closes.
-	if r.leaving.Load() && req.ProtoMajor == 1 && req.Header.Get("Upgrade") == "" {
+	if (r.warned.Load() || r.leaving.Load()) && req.ProtoMajor == 1 && req.Header.Get("Upgrade") == "" {
 		w.Header().Set("Connection", "close")
 	}
 	r.handler.ServeHTTP(w, req)

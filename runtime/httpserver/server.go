@@ -1,13 +1,11 @@
 package httpserver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
 	"net/http"
-	"slices"
-	"sync"
-	"sync/atomic"
 
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/runtime/internal/serving"
@@ -16,13 +14,8 @@ import (
 // A Server is a component that serves HTTP. It can stop and start again, on
 // the same port.
 type Server struct {
-	settings  *http.Server
-	port      serving.Port
-	pauseable bool
-	mistake   error
-
-	mu      sync.Mutex // orders Start and Stop
-	current atomic.Pointer[run]
+	base     serving.Server
+	settings *http.Server
 }
 
 // An Option configures a [Server].
@@ -31,20 +24,16 @@ type Option func(*Server)
 // Listener serves on l in place of the server's Addr. Stop closes it. A later
 // start binds its address again if it is a plain TCP or Unix listener, and
 // fails otherwise: see [Listen].
-func Listener(l net.Listener) Option { return func(s *Server) { s.port.Adopt(l) } }
+func Listener(l net.Listener) Option { return func(s *Server) { s.base.Port.Adopt(l) } }
 
 // Listen serves on what open returns, and calls it at each start.
 func Listen(open func(ctx context.Context) (net.Listener, error)) Option {
-	return func(s *Server) {
-		if s.port.Open = open; open == nil {
-			s.mistake = errors.New("the function given to Listen is nil")
-		}
-	}
+	return func(s *Server) { s.base.ListenWith(open) }
 }
 
 // Pauseable lets a pause stop the server. By default it stays up, since it may
 // have to take the request that resumes the service.
-func Pauseable() Option { return func(s *Server) { s.pauseable = true } }
+func Pauseable() Option { return func(s *Server) { s.base.Pauseable = true } }
 
 // New returns a component, in phase [phases.Ingress], that serves as srv says.
 //
@@ -58,73 +47,41 @@ func Pauseable() Option { return func(s *Server) { s.pauseable = true } }
 // fields. Of its methods only RegisterOnShutdown has any effect.
 func New(srv *http.Server, opts ...Option) *Server {
 	s := &Server{settings: srv}
+	serving.Apply(&s.base, s, opts)
 	if srv == nil {
-		s.mistake = errors.New("the http.Server is nil")
-	}
-	if slices.ContainsFunc(opts, func(opt Option) bool { return opt == nil }) {
-		s.mistake = errors.New("an option is nil")
+		s.base.Mistake = errors.New("the http.Server is nil")
 		return s
 	}
-	for _, opt := range opts {
-		opt(s)
+	s.base.Port.Address = func() string {
+		if speaksTLS(srv) {
+			return cmp.Or(srv.Addr, ":https")
+		}
+		return cmp.Or(srv.Addr, ":http")
 	}
 	return s
 }
 
 // Addr returns the address that the server has bound, or nil before its first start.
-func (s *Server) Addr() net.Addr { return s.port.Addr() }
+func (s *Server) Addr() net.Addr { return s.base.Port.Addr() }
 
 // Phase returns [phases.Ingress].
 func (*Server) Phase() phases.Phase { return phases.Ingress }
 
 // Pauseable reports whether the option of that name was given.
-func (s *Server) Pauseable() bool { return s.pauseable }
+func (s *Server) Pauseable() bool { return s.base.Pauseable }
 
 // Start binds the address and begins to serve. If serving fails later, the
 // component fails.
-func (s *Server) Start(ctx context.Context) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.mistake != nil {
-		return s.mistake
-	}
-	if s.current.Load() != nil {
-		return serving.ErrRunning
-	}
-	r := newRun(s.settings)
-	s.port.Address = r.address()
-	l, err := s.port.Listen(ctx)
-	if err == nil {
-		err = r.start(ctx, l)
-	}
-	if err == nil {
-		s.current.Store(r)
-	}
-	return err
-}
+func (s *Server) Start(ctx context.Context) error { return s.base.Start(ctx, s.begin) }
 
 // Stop drains the server. When ctx ends it cuts the connections that are left,
 // and returns an error that names their requests.
-func (s *Server) Stop(ctx context.Context) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	r := s.current.Load()
-	if r == nil {
-		return nil
-	}
-	defer s.current.Store(nil)
-	return r.drain(ctx)
-}
+func (s *Server) Stop(ctx context.Context) error { return s.base.Stop(ctx) }
 
 // Explain says how many requests are active, and which, by method and route.
 // The route is the pattern if the handler is an [http.ServeMux], and otherwise
 // the path. It never has the query.
-func (s *Server) Explain() string {
-	if r := s.current.Load(); r != nil {
-		return r.explain()
-	}
-	return ""
-}
+func (s *Server) Explain() string { return s.base.Explain() }
 
 // Draining returns a channel that is closed when the server that is handling a
 // request begins to drain. A handler that would not end by itself, such as an

@@ -2,15 +2,11 @@ package serving
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 
 	"github.com/curtain/curtain/phases/scope"
 )
-
-// ErrRunning is the answer to a second Start with no Stop between.
-var ErrRunning = errors.New("the server is already running")
 
 // A Loop is one run's accept loop.
 type Loop struct {
@@ -45,7 +41,7 @@ func Serve(ctx context.Context, l net.Listener, serve func(base context.Context)
 		return task(ctx)
 	})
 	if err != nil {
-		return nil, errors.Join(err, l.Close())
+		return nil, err
 	}
 	return loop, nil
 }

@@ -14,8 +14,8 @@ import (
 
 // A Port gives each run of a server its listener, at the same address.
 type Port struct {
-	// Address is "host:port", or "unix:" and a path.
-	Address string
+	// Address returns "host:port", or "unix:" and a path.
+	Address func() string
 	// Open, if it is set, is called in place of binding Address.
 	Open func(context.Context) (net.Listener, error)
 
@@ -63,7 +63,7 @@ func (p *Port) Addr() net.Addr {
 }
 
 func (p *Port) bind(ctx context.Context) (net.Listener, error) {
-	network, address := "tcp", p.Address
+	network, address := "tcp", p.Address()
 	if addr := p.Addr(); addr != nil {
 		network, address = addr.Network(), addr.String()
 	} else if path, ok := strings.CutPrefix(address, "unix:"); ok {

@@ -1,0 +1,228 @@
+package httpserver_test
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/curtain/curtain/phases"
+	"github.com/curtain/curtain/runtime"
+	"github.com/curtain/curtain/runtime/httpserver"
+	"github.com/curtain/curtain/runtime/internal/rig"
+)
+
+func TestAStreamIsToldOfTheDrainAndKeepsALiveContext(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, p protocol) {
+		gate, told, tail := rig.NewGate(), make(chan struct{}), strings.Repeat("x", 8<<20)
+		s := p.serve(t, func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/stream" {
+				told <- struct{}{}
+				<-httpserver.Draining(r.Context())
+			}
+			_ = gate.Pass(r.Context())
+			fmt.Fprint(w, r.Context().Err(), tail)
+		})
+		ordinary := s.get("/")
+		gate.Reached()
+		stream := s.get("/stream")
+		<-told
+		closed := rig.Close(s.rt)
+		gate.Reached()
+		gate.Open()
+		rig.OK(t, closed())
+		for _, body := range []string{ordinary(), stream()} {
+			if body != "<nil>"+tail {
+				t.Errorf("got %d bytes: %.80s", len(body), body)
+			}
+		}
+	})
+}
+
+func TestEveryRequestThatReachedAHandlerGetsItsWholeResponse(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, p protocol) {
+		for round := range 10 {
+			var handled, received atomic.Int64
+			busy, want := make(chan struct{}), strings.Repeat("x", 1+round*1000)
+			s := p.serve(t, func(w http.ResponseWriter, _ *http.Request) {
+				if handled.Add(1) == 50 {
+					close(busy)
+				}
+				fmt.Fprint(w, want)
+			})
+			var clients sync.WaitGroup
+			for range 8 {
+				clients.Go(func() {
+					for s.get("/")() == want {
+						received.Add(1)
+					}
+				})
+			}
+			<-busy
+			rig.OK(t, s.rt.Close(t.Context()))
+			clients.Wait()
+			rig.Equal(t, "responses received", received.Load(), handled.Load())
+		}
+	})
+}
+
+// net/http would wait five seconds for the silent connection, and one for an
+// idle HTTP/2 one: longer than this stop is allowed.
+func TestTheDrainWaitsOnNoConnectionWithoutARequest(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, p protocol) {
+		s := p.serve(t, hello, runtime.WithStopTimeout(900*time.Millisecond))
+		silent := dial(t, s)
+		rig.Equal(t, "the answer", s.get("/")(), p.proto)
+		rig.OK(t, s.rt.Close(t.Context()))
+		_, err := silent.Read(make([]byte, 1))
+		rig.Equal(t, "the silent connection", err, io.EOF)
+	})
+}
+
+func TestKeepAliveClientsAreSentAwayBeforeTheDrain(t *testing.T) {
+	s, delay := plain.serve(t, hello), rig.NewGate()
+	rig.OK(t, s.rt.Attach(t.Context(), "delay", runtime.Hooks{OnStop: delay.Pass}, runtime.Phase(phases.Readiness)))
+	toldToClose := func() bool {
+		response, err := s.client.Get(s.url)
+		rig.OK(t, err)
+		defer response.Body.Close()
+		return response.Close
+	}
+	rig.Equal(t, "told to close while running", toldToClose(), false)
+	closed := rig.Close(s.rt)
+	delay.Reached()
+	rig.Equal(t, "told to close in the drain delay", toldToClose(), true)
+	delay.Open()
+	rig.OK(t, closed())
+}
+
+func TestTheDeadlineCutsRequestsAndNamesTheirRoutes(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, p protocol) {
+		gate := rig.NewGate()
+		defer gate.Open()
+		stuck := func(_ http.ResponseWriter, r *http.Request) { _ = gate.Pass(r.Context()) }
+		mux := http.NewServeMux()
+		mux.HandleFunc("GET /orders/{id}", stuck)
+		mux.HandleFunc("/export", stuck)
+		srv, client := p.settings(t, nil)
+		srv.Handler = mux
+		server := httpserver.New(srv)
+		rt := rig.Started(t, server, runtime.WithStopTimeout(50*time.Millisecond))
+		s := &service{server, rt, client, p.url(server)}
+		var answers []func() string
+		for _, path := range []string{"/orders/secret", "/orders/2", "/export?token=secret"} {
+			answers = append(answers, s.get(path))
+			gate.Reached()
+		}
+		err := rt.Close(t.Context())
+		rig.Says(t, err, `stop "api"`, "3 requests active: GET /orders/{id} (2), GET /export")
+		rig.Equal(t, "a timeout", errors.Is(err, context.DeadlineExceeded), true)
+		rig.Equal(t, "shows a secret", strings.Contains(err.Error(), "secret"), false)
+		for _, answer := range answers {
+			rig.Equal(t, "was cut", answer() != "", true)
+		}
+	})
+}
+
+func TestAPathIsNamedAsTextAndItsRequestCancelled(t *testing.T) {
+	reached, cancelled := make(chan struct{}), make(chan struct{})
+	srv, client := plain.settings(t, func(_ http.ResponseWriter, r *http.Request) {
+		close(reached)
+		<-r.Context().Done()
+		close(cancelled)
+	})
+	server := httpserver.New(srv)
+	rig.OK(t, server.Start(t.Context()))
+	defer (&service{client: client, url: plain.url(server)}).get("/a%0Ab?token=secret")()
+	<-reached
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	rig.Says(t, server.Stop(ctx), `1 request active: GET /a\nb: context canceled`)
+	<-cancelled
+}
+
+func dial(t *testing.T, s *service) net.Conn {
+	c, err := net.Dial("tcp", s.Addr().String())
+	rig.OK(t, err)
+	t.Cleanup(func() { c.Close() })
+	return c
+}
+
+// hijack opens a connection that use takes over, and whose handler returns at once.
+func hijack(t *testing.T, use func(context.Context, net.Conn), opts ...runtime.Option) (*service, io.Reader) {
+	s := plain.serve(t, func(w http.ResponseWriter, r *http.Request) {
+		c, _, err := http.NewResponseController(w).Hijack()
+		if err != nil {
+			t.Error(err)
+			return
+		}
+		fmt.Fprintln(c, "open")
+		go use(r.Context(), c)
+	}, opts...)
+	c := dial(t, s)
+	fmt.Fprint(c, "GET /socket HTTP/1.1\r\nHost: x\r\nConnection: Upgrade\r\nUpgrade: test\r\n\r\n")
+	reader := bufio.NewReader(c)
+	_, err := reader.ReadString('\n')
+	rig.OK(t, err)
+	return s, reader
+}
+
+func TestAHijackedConnectionIsToldAndAwaited(t *testing.T) {
+	gate := rig.NewGate()
+	s, client := hijack(t, func(ctx context.Context, c net.Conn) {
+		defer c.Close()
+		<-httpserver.Draining(ctx)
+		_ = gate.Pass(ctx)
+		fmt.Fprint(c, "goodbye")
+	})
+	closed := rig.Close(s.rt)
+	gate.Reached()
+	rig.Equal(t, "still awaited", strings.Contains(s.Explain(), "hijacked connections: 1"), true)
+	gate.Open()
+	rig.OK(t, closed())
+	rest, _ := io.ReadAll(client)
+	rig.Equal(t, "the last words", string(rest), "goodbye")
+}
+
+func TestAHijackedConnectionIsClosedAtTheDeadline(t *testing.T) {
+	s, client := hijack(t, func(_ context.Context, c net.Conn) { _, _ = io.Copy(io.Discard, c) }, runtime.WithStopTimeout(50*time.Millisecond))
+	rig.Says(t, s.rt.Close(t.Context()), "hijacked connections: 1")
+	_, err := client.Read(make([]byte, 1))
+	rig.Equal(t, "the client's read", err, io.EOF)
+}
+
+// BenchmarkDrain reports how long Stop takes beyond the last handler, with
+// another request's connection idle.
+func BenchmarkDrain(b *testing.B) {
+	for _, p := range protocols {
+		b.Run(p.name, func(b *testing.B) {
+			var excess time.Duration
+			for b.Loop() {
+				reached, last := make(chan struct{}), make(chan time.Time, 1)
+				s := p.serve(b, func(_ http.ResponseWriter, r *http.Request) {
+					if r.URL.Path == "/slow" {
+						close(reached)
+						<-httpserver.Draining(r.Context())
+						time.Sleep(20 * time.Millisecond)
+						last <- time.Now()
+					}
+				})
+				answer := s.get("/slow")
+				<-reached
+				s.get("/")()
+				rig.OK(b, s.Stop(b.Context()))
+				excess += time.Since(<-last)
+				answer()
+			}
+			b.ReportMetric(float64(excess.Microseconds())/float64(b.N), "µs/drain")
+		})
+	}
+}
