@@ -19,6 +19,8 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    gocritic:
+      disabled-checks: [appendAssign]
     nolintlint:
       require-explanation: true
       require-specific: true

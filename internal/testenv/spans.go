@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -46,4 +47,31 @@ func (spans Spans) Paths() []string {
 	}
 	slices.Sort(paths)
 	return paths
+}
+
+// Expect fails the test unless these, in any order, are the spans' [Spans.Paths].
+func (spans Spans) Expect(t testing.TB, paths ...string) {
+	t.Helper()
+	if got, want := spans.Paths(), slices.Sorted(slices.Values(paths)); !slices.Equal(got, want) {
+		t.Errorf("the spans are\n\t%s\nwant\n\t%s", strings.Join(got, "\n\t"), strings.Join(want, "\n\t"))
+	}
+}
+
+// Failed returns the names of the spans that are marked as errors, sorted.
+func (spans Spans) Failed() (names []string) {
+	for _, s := range spans {
+		if s.Failed {
+			names = append(names, s.Name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// Expect fails the test unless an attribute of the span contains that text.
+func (s Span) Expect(t testing.TB, key, text string) {
+	t.Helper()
+	if got := s.Attributes[key]; !strings.Contains(got, text) {
+		t.Errorf("%s of %q is %q, want %q", key, s.Name, got, text)
+	}
 }

@@ -1,0 +1,91 @@
+package tracing_test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/curtain/curtain/runtime"
+)
+
+func (rt *traced) addMany(n int, stop func(context.Context) error) {
+	for i := range n {
+		rt.Add(fmt.Sprint("c", i), runtime.Hooks{OnStop: stop}, runtime.Phase(1))
+	}
+}
+
+func TestNoSpanOfTenThousandComponentsIsLost(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rt := newTraced(t)
+		rt.delay = 200 * time.Millisecond
+		rt.addMany(10_000, nil)
+		must(t, rt.Start(t.Context()), rt.Close(t.Context()))
+		for _, root := range []string{"start", "close"} {
+			if n := len(rt.trace(t, root)); n != 10_002 {
+				t.Errorf("the trace of the %s has %d spans, want 10,002", root, n)
+			}
+		}
+	})
+}
+
+func TestTraceIsFlushedHoweverTheRuntimeEnds(t *testing.T) {
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	for name, end := range map[string]func(*traced){
+		"with a cancelled context": func(rt *traced) { _ = rt.Close(cancelled) },
+		"by Abort":                 func(rt *traced) { rt.Abort() },
+		"out of budget": func(rt *traced) {
+			ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+			defer cancel()
+			_ = rt.Close(ctx)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				rt := newTraced(t)
+				rt.delay = 10 * time.Millisecond
+				rt.addMany(1, dawdle)
+				must(t, rt.Start(t.Context()))
+				end(rt)
+				rt.trace(t, "close").Expect(t, "close", "close › phase 1", "close › phase 1 › stop c0")
+				time.Sleep(time.Minute)
+			})
+		})
+	}
+}
+
+// silent is a provider whose flush never ends by itself.
+type silent struct{ trace.TracerProvider }
+
+func (silent) ForceFlush(ctx context.Context) error {
+	<-ctx.Done()
+	return ctx.Err()
+}
+
+func TestSilentCollectorCostsCloseASecondAtMostAndOtherOperationsNothing(t *testing.T) {
+	for _, components := range []int{1, 3000} {
+		synctest.Test(t, func(t *testing.T) {
+			rt, ctx := newTraced(t, runtime.WithTracerProvider(silent{sdktrace.NewTracerProvider()})), t.Context()
+			rt.addMany(components, nil)
+			began := time.Now()
+			must(t, rt.Start(ctx), rt.Pause(ctx), rt.Resume(ctx), rt.Restart(ctx))
+			if took := time.Since(began); took != 0 {
+				t.Errorf("%d components: the other operations took %v", components, took)
+			}
+			must(t, rt.Close(ctx))
+			if took := time.Since(began); took == 0 || took > time.Second {
+				t.Errorf("%d components: Close took %v", components, took)
+			}
+			if got := rt.warnings.String(); strings.Count(got, "\n") != 1 {
+				t.Errorf("%d components: want one log line, got:\n%s", components, got)
+			}
+			time.Sleep(time.Minute)
+		})
+	}
+}

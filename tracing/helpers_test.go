@@ -1,0 +1,88 @@
+package tracing_test
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"go.opentelemetry.io/otel/codes"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+	"go.opentelemetry.io/otel/trace"
+	"go.uber.org/goleak"
+
+	"github.com/curtain/curtain/internal/testenv"
+	"github.com/curtain/curtain/runtime"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// A collector is an exporter that takes a while over each batch.
+type collector struct {
+	tracetest.InMemoryExporter
+	delay time.Duration
+}
+
+func (c *collector) ExportSpans(ctx context.Context, spans []sdktrace.ReadOnlySpan) error {
+	select {
+	case <-time.After(c.delay):
+		return c.InMemoryExporter.ExportSpans(ctx, spans)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// A traced runtime exports through a provider with the SDK's defaults.
+type traced struct {
+	*runtime.Runtime
+	collector
+	tracer   trace.Tracer
+	warnings strings.Builder
+}
+
+func newTraced(t *testing.T, opts ...runtime.Option) *traced {
+	rt := new(traced)
+	provider := sdktrace.NewTracerProvider(sdktrace.WithBatcher(&rt.collector))
+	t.Cleanup(func() { _ = provider.Shutdown(context.Background()) })
+	log := slog.New(slog.NewTextHandler(&rt.warnings, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	rt.Runtime = runtime.New(append([]runtime.Option{runtime.WithTracerProvider(provider), runtime.WithLogger(log)}, opts...)...)
+	rt.tracer = provider.Tracer("test")
+	return rt
+}
+
+// trace returns the exported spans of the first trace whose root has that name.
+func (rt *traced) trace(t *testing.T, root string) testenv.Spans {
+	t.Helper()
+	var spans testenv.Spans
+	for _, s := range rt.GetSpans() {
+		span := testenv.Span{
+			TraceID: s.SpanContext.TraceID().String(), ID: s.SpanContext.SpanID().String(),
+			Name: s.Name, Failed: s.Status.Code == codes.Error, Attributes: map[string]string{},
+		}
+		if s.Parent.IsValid() {
+			span.ParentID = s.Parent.SpanID().String()
+		}
+		attrs := slices.Clone(s.Attributes)
+		for _, e := range s.Events {
+			attrs = append(attrs, e.Attributes...)
+		}
+		for _, kv := range attrs {
+			span.Attributes[string(kv.Key)] = kv.Value.String()
+		}
+		spans = append(spans, span)
+	}
+	id := spans.Named(t, root).TraceID
+	return slices.DeleteFunc(spans, func(s testenv.Span) bool { return s.TraceID != id })
+}
+
+func must(t *testing.T, errs ...error) {
+	t.Helper()
+	for _, err := range errs {
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+}

@@ -1,0 +1,79 @@
+package otlp_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"testing"
+
+	"go.opentelemetry.io/otel"
+
+	"github.com/curtain/curtain/internal/testenv"
+	"github.com/curtain/curtain/runtime"
+)
+
+// How long it takes is tested on fake time, here and in package tracing.
+func TestDeadOrSilentCollectorCostsCloseOneLogLine(t *testing.T) {
+	for name, endpoint := range map[string]func(*testing.T) string{
+		"dead":   func(t *testing.T) string { return "http://" + testenv.FreeAddrs(t, 1)[0] },
+		"silent": func(t *testing.T) string { return newCollector(t).URL },
+	} {
+		for _, protocol := range []string{"http/protobuf", "grpc"} {
+			t.Run(name+" "+protocol, func(t *testing.T) {
+				var lines bytes.Buffer
+				log := slog.New(slog.NewTextHandler(&lines, &slog.HandlerOptions{Level: slog.LevelWarn}))
+				otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { log.Error("SDK", "error", err) }))
+				shutdown := setup(t, endpoint(t), "OTEL_EXPORTER_OTLP_PROTOCOL", protocol)
+
+				rt, ctx := runtime.New(runtime.WithLogger(log)), t.Context()
+				rt.Add("ledger", runtime.Hooks{})
+				if err := errors.Join(rt.Start(ctx), rt.Restart(ctx), rt.Close(ctx)); err != nil {
+					t.Error(err)
+				}
+				if err := shutdown(); err == nil {
+					t.Error("shutdown does not say that spans were lost")
+				}
+				if got := lines.String(); strings.Count(got, "\n") != 1 || !strings.Contains(got, "trace") {
+					t.Errorf("want one line about the trace, got:\n%s", got)
+				}
+			})
+		}
+	}
+}
+
+func TestJaegerGetsEverySpanOfTenThousandComponents(t *testing.T) {
+	jaeger := testenv.Jaeger(t)
+	shutdown := setup(t, jaeger.HTTP, "OTEL_SERVICE_NAME", "big")
+	rt := runtime.New(runtime.WithLogger(slog.New(slog.DiscardHandler)))
+	for i := range 10_000 {
+		rt.Add(fmt.Sprint("c", i), runtime.Hooks{}, runtime.Phase(1))
+	}
+	if err := errors.Join(rt.Start(t.Context()), rt.Close(t.Context()), shutdown()); err != nil {
+		t.Fatal(err)
+	}
+	for _, operation := range []string{"start", "close"} {
+		if n := len(jaeger.Search(t, "big", operation)); n != 10_002 {
+			t.Errorf("the trace of the %s has %d spans, want 10,002", operation, n)
+		}
+	}
+}
+
+func TestTextThatIsNotUTF8SpoilsNoTrace(t *testing.T) {
+	jaeger := testenv.Jaeger(t)
+	shutdown := setup(t, jaeger.HTTP, "OTEL_SERVICE_NAME", "odd")
+	rt, ctx := runtime.New(runtime.WithLogger(slog.New(slog.DiscardHandler))), t.Context()
+	rt.Add("c", runtime.Hooks{OnStop: func(context.Context) error { panic("\xff") }}, runtime.NotPauseable())
+	if err := rt.Start(ctx); err != nil {
+		t.Fatal(err)
+	}
+	_ = rt.Attach(ctx, "name \xff", runtime.Hooks{})
+	_ = rt.Hold(ctx, "reason \xff")
+	_ = rt.Close(ctx)
+	if err := shutdown(); err != nil {
+		t.Error(err)
+	}
+	jaeger.Search(t, "odd", "close").Named(t, "stop c").Expect(t, "curtain.outcome", "error")
+}
