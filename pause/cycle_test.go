@@ -1,0 +1,94 @@
+package pause_test
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os"
+	goruntime "runtime"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/pause/internal/trial"
+	"github.com/curtain/curtain/pause/schedule"
+	"github.com/curtain/curtain/phases/scope"
+	"github.com/curtain/curtain/runtime"
+)
+
+// A client cannot be reopened: its socket, and the task that reads it, last for one run.
+type client struct {
+	conn net.PacketConn
+	runs []context.Context // if it is not nil
+}
+
+func (c *client) Start(ctx context.Context) (err error) {
+	if c.runs != nil {
+		c.runs = append(c.runs, ctx)
+	}
+	if c.conn, err = new(net.ListenConfig).ListenPacket(ctx, "udp", "127.0.0.1:0"); err != nil {
+		return err
+	}
+	return scope.Go(ctx, "reader", func(context.Context) error {
+		if _, _, err := c.conn.ReadFrom(make([]byte, 1)); !errors.Is(err, net.ErrClosed) {
+			return err
+		}
+		return nil
+	})
+}
+
+func (c *client) Stop(context.Context) error { return c.conn.Close() }
+
+func TestEachRunGetsANewClientAndALiveContext(t *testing.T) {
+	rt, ctx, c := trial.Own(t, runtime.New()), t.Context(), &client{runs: []context.Context{}}
+	rt.Add("client", c)
+	trial.Must(t, rt.Start(ctx))
+	for i := range 100 {
+		old := c.conn
+		trial.Must(t, rt.Pause(ctx), rt.Resume(ctx), c.runs[i+1].Err(), c.conn.SetDeadline(time.Time{}))
+		if cause := context.Cause(c.runs[i]); !errors.Is(cause, scope.ErrPaused) || old.Close() == nil {
+			t.Fatalf("run %d is not over: its context's cause is %v", i, cause)
+		}
+	}
+}
+
+func TestTenThousandCyclesLeaveGoroutinesDescriptorsAndHeapFlat(t *testing.T) {
+	rt, ctx := trial.Own(t, runtime.New()), t.Context()
+	var handled atomic.Int64
+	ledger := counter(&handled)
+	rt.Add("client", new(client), runtime.Phase(1))
+	rt.Add("ledger", ledger)
+	rt.Add("parent", runtime.Hooks{OnStart: func(ctx context.Context) error {
+		_, err := actors.Spawn(ctx, "child", func() actors.Actor[int] { return actors.Func[int](ledger.Tell) })
+		return err
+	}})
+	rt.Add("poller", runtime.Func(schedule.Every(time.Hour, trial.Takes(0))))
+	trial.Must(t, rt.Start(ctx))
+
+	cycle := func(n int) (descriptors int, heap int64) {
+		for range n / 2 {
+			trial.Must(t, rt.Pause(ctx), ledger.Tell(ctx, 1), rt.Resume(ctx))
+			trial.Must(t, rt.Hold(ctx, "background"), ledger.Tell(ctx, 1), rt.Release(ctx, "background"))
+		}
+		trial.Must(t, rt.Pause(ctx))
+		goleak.VerifyNone(t)             // a paused runtime has no goroutine at all
+		open, _ := os.ReadDir("/dev/fd") // none, where there is no such folder
+		var stats goruntime.MemStats
+		goruntime.GC()
+		goruntime.GC() // the second empties pools
+		goruntime.ReadMemStats(&stats)
+		return len(open), int64(stats.HeapAlloc)
+	}
+	descriptors, heap := cycle(100)
+	descriptorsAfter, heapAfter := cycle(10_000)
+	t.Logf("descriptors %d to %d, heap %d to %d bytes", descriptors, descriptorsAfter, heap, heapAfter)
+	if descriptorsAfter > descriptors || heapAfter-heap > 64<<10 { // less than a word a cycle
+		t.Error("they grew")
+	}
+	if err := rt.Close(ctx); err != nil || handled.Load() != 10_100 {
+		t.Errorf("Close: %v; %d of 10,100 messages handled", err, handled.Load())
+	}
+}

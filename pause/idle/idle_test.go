@@ -1,0 +1,230 @@
+package idle_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/curtain/curtain/pause"
+	"github.com/curtain/curtain/pause/idle"
+	"github.com/curtain/curtain/pause/internal/trial"
+	"github.com/curtain/curtain/runtime"
+	"github.com/curtain/curtain/runtime/httpserver"
+)
+
+func TestMain(m *testing.M) { trial.Main(m) }
+
+// A service has a handler that needs its db to be up throughout.
+type service struct {
+	*runtime.Runtime
+	t       *testing.T
+	db      trial.Worker
+	watch   *idle.Watch
+	work    time.Duration
+	handler http.Handler
+}
+
+func newService(t *testing.T, quiet time.Duration) *service {
+	s := &service{Runtime: trial.Own(t, runtime.New()), t: t}
+	s.watch = idle.New(s.Runtime, quiet)
+	s.handler = s.watch.Middleware(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		up, starts := s.db.Up.Load(), s.db.Starts.Load()
+		time.Sleep(s.work)
+		if !up || !s.db.Up.Load() || s.db.Starts.Load() != starts {
+			w.WriteHeader(http.StatusInternalServerError)
+		}
+	}))
+	s.Add("db", &s.db)
+	s.Add("cache", runtime.Hooks{})
+	s.Add("idle", s.watch)
+	return s
+}
+
+// scenario runs on fake time, with a service whose quiet time is a minute.
+func scenario(t *testing.T, db trial.Hooks, test func(ctx context.Context, s *service)) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newService(t, time.Minute)
+		s.db.Hooks = db
+		trial.Must(t, s.Start(t.Context()))
+		test(t.Context(), s)
+	})
+}
+
+func (s *service) get(ctx context.Context, status int, takes time.Duration) {
+	s.t.Helper()
+	w, began := httptest.NewRecorder(), time.Now()
+	s.handler.ServeHTTP(w, httptest.NewRequestWithContext(ctx, http.MethodGet, "/", nil))
+	if took := time.Since(began); w.Code != status || took != takes {
+		s.t.Errorf("got %d after %v, want %d after %v", w.Code, took, status, takes)
+	}
+	if (w.Header().Get("Retry-After") != "") != (status == http.StatusServiceUnavailable) {
+		s.t.Errorf("%d with the headers %v", w.Code, w.Header())
+	}
+}
+
+func (s *service) after(d time.Duration, awake bool) {
+	s.t.Helper()
+	time.Sleep(d)
+	synctest.Wait()
+	if s.db.Up.Load() != awake {
+		s.t.Errorf("the db is up: %v; the runtime says %q", !awake, s.Why())
+	}
+}
+
+func TestItSleepsWhenTheQuietTimeHasPassedSinceTheLastRequestEnded(t *testing.T) {
+	scenario(t, trial.Hooks{}, func(ctx context.Context, s *service) {
+		s.after(time.Minute-1, true)
+		s.work = 150 * time.Second
+		s.get(ctx, http.StatusOK, s.work)
+		s.after(time.Minute-1, true)
+		s.after(1, false)
+		if holds := s.Holds(); len(holds) != 1 || holds[0].Reason != idle.Reason {
+			s.t.Errorf("holds: %v", holds)
+		}
+	})
+}
+
+func TestRequestsThatArriveAsItFallsAsleepShareOneWake(t *testing.T) {
+	db := trial.Hooks{OnStart: trial.Takes(time.Second), OnStop: trial.Takes(3 * time.Second)}
+	scenario(t, db, func(ctx context.Context, s *service) {
+		s.after(time.Minute+time.Second, false)
+		var requests sync.WaitGroup
+		for range 10 {
+			requests.Go(func() { s.get(ctx, http.StatusOK, 3*time.Second) })
+		}
+		requests.Wait()
+		if n := s.db.Starts.Load(); n != 2 {
+			s.t.Errorf("%d starts", n)
+		}
+		s.after(time.Minute, false)
+	})
+}
+
+func TestClientThatGivesUpDoesNotAbandonTheWake(t *testing.T) {
+	db := trial.Hooks{OnStart: trial.Takes(5 * time.Second)}
+	scenario(t, db, func(ctx context.Context, s *service) {
+		s.after(time.Hour, false)
+		ctx, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		s.get(ctx, http.StatusServiceUnavailable, time.Second)
+		s.after(4*time.Second, true)
+	})
+}
+
+func TestAnotherHoldOrAPauseAnswers503(t *testing.T) {
+	for _, asleep := range []bool{false, true} {
+		scenario(t, trial.Hooks{}, func(ctx context.Context, s *service) {
+			if asleep {
+				s.after(time.Hour, false)
+			}
+			trial.Must(s.t, s.Hold(ctx, "maintenance"))
+			s.get(ctx, http.StatusServiceUnavailable, 0)
+			trial.Must(s.t, s.Release(ctx, "maintenance"), s.Pause(ctx))
+			s.get(ctx, http.StatusServiceUnavailable, 0)
+			trial.Must(s.t, s.Resume(ctx), s.Hold(ctx, "memory", pause.Only("cache")))
+			s.get(ctx, http.StatusOK, 0)
+		})
+	}
+}
+
+func TestRequestWaitsOutARestart(t *testing.T) {
+	db := trial.Hooks{OnStart: trial.Takes(time.Second)}
+	scenario(t, db, func(ctx context.Context, s *service) {
+		go func() { _ = s.Restart(ctx) }()
+		s.after(0, false)
+		s.get(ctx, http.StatusOK, time.Second)
+	})
+}
+
+func TestWakeThatFailsIsTriedAgainByTheNextRequest(t *testing.T) {
+	db := trial.Hooks{OnStart: trial.FailsAt(2, errors.New("no route"))}
+	scenario(t, db, func(ctx context.Context, s *service) {
+		s.after(time.Hour, false)
+		s.get(ctx, http.StatusServiceUnavailable, 0)
+		s.get(ctx, http.StatusOK, 0)
+	})
+}
+
+func TestRequestsDuringADrainAreServedUnlessItWasAsleep(t *testing.T) {
+	for quiet, status := range map[time.Duration]int{0: http.StatusOK, time.Hour: http.StatusServiceUnavailable} {
+		scenario(t, trial.Hooks{}, func(ctx context.Context, s *service) {
+			trial.Must(s.t, s.Attach(ctx, "api", runtime.Hooks{OnStop: func(context.Context) error {
+				s.get(ctx, status, 0)
+				s.get(ctx, status, 0)
+				return nil
+			}}, runtime.NotPauseable()))
+			time.Sleep(quiet)
+			trial.Must(s.t, s.Close(ctx))
+		})
+	}
+}
+
+func TestWatchThatStopsLeavesNoHold(t *testing.T) {
+	scenario(t, trial.Hooks{}, func(ctx context.Context, s *service) {
+		s.after(time.Hour, false)
+		trial.Must(s.t, s.Stop(ctx))
+		s.after(0, false)
+		trial.Must(s.t, s.Start(ctx))
+		s.after(0, true)
+		s.after(time.Hour, false)
+		trial.Must(s.t, s.Remove(ctx, "idle"))
+		s.after(time.Hour, true)
+	})
+}
+
+func TestEndMayBeCalledTwice(t *testing.T) {
+	scenario(t, trial.Hooks{}, func(ctx context.Context, s *service) {
+		first, err1 := s.watch.Begin(ctx)
+		second, err2 := s.watch.Begin(ctx)
+		trial.Must(s.t, err1, err2)
+		first()
+		first()
+		s.after(time.Hour, true)
+		second()
+		s.after(time.Minute, false)
+	})
+}
+
+func TestMistakesFailTheStart(t *testing.T) {
+	for want, w := range map[string]*idle.Watch{"runtime is nil": new(idle.Watch), "must be positive": idle.New(trial.Own(t, runtime.New()), 0)} {
+		rt := trial.Own(t, runtime.New())
+		rt.Add("idle", w)
+		_, beginErr := w.Begin(t.Context())
+		if err := rt.Start(t.Context()); strings.Count(fmt.Sprint(err, beginErr), want) != 2 {
+			t.Errorf("Start: %v; Begin: %v", err, beginErr)
+		}
+	}
+}
+
+func TestNoRequestIsLostBetweenFallingAsleepAndWaking(t *testing.T) {
+	s := newService(t, 50*time.Microsecond)
+	api := httpserver.New(&http.Server{Addr: "127.0.0.1:0", Handler: s.handler})
+	s.Add("api", api)
+	trial.Must(t, s.Start(t.Context()))
+	defer http.DefaultClient.CloseIdleConnections()
+	var clients sync.WaitGroup
+	for range 3 {
+		clients.Go(func() {
+			for i := 0; i < 20_000 && s.db.Starts.Load() < 500; i++ {
+				time.Sleep(rand.N(2 * time.Millisecond))
+				resp, err := http.Get(fmt.Sprint("http://", api.Addr()))
+				if err != nil || resp.Body.Close() != nil || resp.StatusCode != http.StatusOK {
+					t.Errorf("%v, %v", resp, err)
+					return
+				}
+			}
+		})
+	}
+	clients.Wait()
+	if n := s.db.Starts.Load(); n < 500 {
+		t.Errorf("it woke only %d times", n)
+	}
+}

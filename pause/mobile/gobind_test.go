@@ -1,0 +1,60 @@
+package mobile_test
+
+import (
+	"debug/buildinfo"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/curtain/curtain/internal/testenv"
+	"github.com/curtain/curtain/pause/internal/trial"
+)
+
+const module = "github.com/curtain/curtain"
+
+// An app's own package, in a module of its own: gobind needs its own module as a dependency.
+const (
+	appModule = "module app\ngo 1.26.0\nrequire golang.org/x/mobile %s\nrequire %s v0.0.0\nreplace %[2]s => %q\n"
+	appSource = `package app
+import ("` + module + `/pause/mobile"; "` + module + `/runtime")
+func NewApp() *mobile.App { return mobile.New(runtime.New()) }`
+)
+
+func TestGobindAcceptsTheFacade(t *testing.T) {
+	gobind, dir := testenv.Program(t, "gobind"), t.TempDir()
+	info, infoErr := buildinfo.ReadFile(gobind)
+	root, rootErr := filepath.Abs("../..")
+	sums, sumsErr := os.ReadFile("../../go.sum")
+	trial.Must(t, infoErr, rootErr, sumsErr)
+	for name, text := range map[string]string{
+		"go.mod": fmt.Sprintf(appModule, info.Main.Version, module, root), "go.sum": string(sums), "app.go": appSource,
+	} {
+		trial.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+	}
+	cmd := exec.CommandContext(t.Context(), gobind, "-lang=go,java,objc", "-outdir=out", ".", module+"/pause/mobile")
+	cmd.Dir = dir
+	cmd.Env = append(cmd.Environ(), "GOFLAGS=-mod=mod", "GOARCH=", "GOWORK=off")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+
+	for file, wants := range map[string][]string{
+		"java/app/App.java":           {"native mobile.App newApp()"},
+		"java/mobile/Completion.java": {"void done(java.lang.Exception err)"},
+		"java/mobile/App.java": {
+			"void start(Completion done)", "void background(double seconds, Completion done)",
+			"void foreground(Completion done)", "void terminate(double seconds, Completion done)",
+		},
+		"src/gobind/Mobile.objc.h": {"(void)background:(double)seconds done:(id<MobileCompletion> _Nullable)done"},
+	} {
+		got, err := os.ReadFile(filepath.Join(dir, "out", file))
+		for _, want := range wants {
+			if !strings.Contains(string(got), want) {
+				t.Errorf("%s lacks %q: %v\n%s", file, want, err, got)
+			}
+		}
+	}
+}
