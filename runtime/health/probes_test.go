@@ -1,0 +1,202 @@
+package health_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+
+	"github.com/curtain/curtain/internal/testenv"
+	"github.com/curtain/curtain/pause"
+	"github.com/curtain/curtain/pause/idle"
+	"github.com/curtain/curtain/phases"
+	"github.com/curtain/curtain/runtime"
+	"github.com/curtain/curtain/runtime/health"
+	"github.com/curtain/curtain/runtime/internal/rig"
+)
+
+func ask(p *health.Probes, path string) *httptest.ResponseRecorder {
+	answer := httptest.NewRecorder()
+	p.ServeHTTP(answer, httptest.NewRequest(http.MethodGet, path, nil))
+	return answer
+}
+
+// codes are those of startup, liveness and readiness.
+func codes(p *health.Probes) string {
+	return fmt.Sprint(ask(p, "/startupz").Code, ask(p, "/livez").Code, ask(p, "/readyz").Code)
+}
+
+func TestProbesOnTheirOwnPortAnswerFromInitUntilTheVeryEnd(t *testing.T) {
+	p, rt, client := health.New(health.Port(rig.Loopback), health.DrainDelay(0)), rig.Runtime(t), rig.Client(t)
+	var seen []string
+	look := func(when string) func(context.Context) error {
+		return func(context.Context) error {
+			line := when
+			for _, path := range []string{"/startupz", "/livez", "/readyz"} {
+				code, _ := rig.Get(client, "http://"+p.Addr().String()+path)
+				line += fmt.Sprint(" ", code)
+			}
+			seen = append(seen, line)
+			return nil
+		}
+	}
+	rt.Add("health", p)
+	rt.Add("db", runtime.Resource(look("init"), look("destroy")))
+	rt.Add("lowest", runtime.Hooks{OnStart: look("start"), OnStop: look("stop")}, runtime.Phase(-1<<63+1))
+	rig.OK(t, rt.Start(t.Context()))
+	rig.OK(t, look("running")(t.Context()))
+	rig.OK(t, rt.Close(t.Context()))
+	rig.OK(t, look("closed")(t.Context()))
+	rig.Equal(t, "the answers", strings.Join(seen, "\n"), `init 503 200 503
+start 503 200 503
+running 200 200 200
+stop 200 200 503
+destroy 200 200 503
+closed 0 0 0`)
+}
+
+func TestTheDrainDelay(t *testing.T) {
+	for name, c := range map[string]struct {
+		probes   []health.Option
+		runtime  []runtime.Option
+		unprobed bool
+		want     time.Duration
+	}{
+		"is 3 s by default":            {want: 3 * time.Second},
+		"can be set":                   {probes: []health.Option{health.DrainDelay(7 * time.Second)}, want: 7 * time.Second},
+		"is skipped if nothing probed": {unprobed: true},
+		"leaves half of the budget":    {runtime: []runtime.Option{runtime.WithShutdownBudget(4 * time.Second)}, want: 2 * time.Second},
+		"ends within its timeout":      {runtime: []runtime.Option{runtime.WithStopTimeout(time.Second)}, want: 900 * time.Millisecond},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				p, began := health.New(c.probes...), time.Now()
+				rt := rig.Started(t, p, c.runtime...)
+				var waited time.Duration
+				server := runtime.Hooks{OnStop: func(context.Context) error { waited = time.Since(began); return nil }}
+				rig.OK(t, rt.Attach(t.Context(), "server", server, runtime.Phase(phases.Ingress)))
+				if !c.unprobed {
+					ask(p, "/readyz")
+				}
+				closed := rig.Close(rt)
+				synctest.Wait()
+				rig.Equal(t, "once it is closing", codes(p), "200 200 503")
+				rig.OK(t, closed())
+				rig.Equal(t, "the servers stopped after", waited, c.want)
+			})
+		})
+	}
+}
+
+func TestTheDrainDelayIsInTheTrace(t *testing.T) {
+	spans, p := tracetest.NewSpanRecorder(), health.New(health.DrainDelay(time.Millisecond))
+	rt := rig.Started(t, p, runtime.WithTracerProvider(sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))))
+	ask(p, "/readyz")
+	rig.OK(t, rt.Close(t.Context()))
+	var all testenv.Spans
+	for _, s := range spans.Ended() {
+		span := testenv.Span{ID: s.SpanContext().SpanID().String(), Name: s.Name()}
+		if s.Parent().IsValid() {
+			span.ParentID = s.Parent().SpanID().String()
+		}
+		all = append(all, span)
+	}
+	if !slices.Contains(all.Paths(), "close › phase readiness › stop api › drain delay") {
+		t.Errorf("no drain delay among %q", all.Paths())
+	}
+}
+
+func TestAbortCutsTheDrainDelayShort(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, began := health.New(), time.Now()
+		rt := rig.Started(t, p)
+		ask(p, "/readyz")
+		closed := rig.Close(rt)
+		time.Sleep(time.Second)
+		rt.Abort()
+		rig.Equal(t, "aborted", errors.Is(closed(), runtime.ErrAborted), true)
+		rig.Equal(t, "it took", time.Since(began), time.Second)
+	})
+}
+
+func TestPausedIsAliveButNotReady(t *testing.T) {
+	p, rt, ctx := health.New(), rig.Runtime(t), t.Context()
+	rt.Add("health", p)
+	rt.Add("worker", runtime.Hooks{})
+	rig.OK(t, rt.Hold(ctx, "standby"))
+	rig.Equal(t, "new", codes(p), "503 200 503")
+	rig.OK(t, rt.Start(ctx))
+	rig.Equal(t, "started under a hold", codes(p), "200 200 503")
+	rig.OK(t, rt.Release(ctx, "standby"))
+	rig.OK(t, rt.Hold(ctx, "backup", pause.Only("worker")))
+	rig.Equal(t, "held in part", codes(p), "200 200 200")
+	rig.OK(t, rt.Pause(ctx))
+	rig.Equal(t, "paused", codes(p), "200 200 503")
+}
+
+func TestAnIdleRuntimeStaysReadyWhileARequestWouldWakeIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, rt, ctx := health.New(), rig.Runtime(t), t.Context()
+		watch := idle.New(rt, time.Minute)
+		slowly := func(context.Context) error { time.Sleep(time.Second); return nil }
+		rt.Add("health", p)
+		rt.Add("worker", runtime.Hooks{OnStart: slowly, OnStop: slowly})
+		rt.Add("idle", watch)
+		rig.OK(t, rt.Start(ctx))
+		expect := func(after time.Duration, want string) {
+			t.Helper()
+			time.Sleep(after)
+			rig.Equal(t, "state and readiness", fmt.Sprint(rt.State(), " ", ask(p, "/readyz").Code), want)
+		}
+		expect(time.Minute+time.Second/2, "pausing 200")
+		expect(time.Second, "paused 200")
+		rig.OK(t, rt.Hold(ctx, "maintenance"))
+		expect(0, "paused 503")
+		rig.OK(t, rt.Release(ctx, "maintenance"))
+		expect(0, "paused 200")
+
+		var request sync.WaitGroup
+		request.Go(func() {
+			if end, err := watch.Begin(ctx); err == nil {
+				end()
+			}
+		})
+		expect(time.Second/2, "starting 200")
+		request.Wait()
+		expect(2*time.Minute, "paused 200")
+		rig.OK(t, rt.Pause(ctx))
+		expect(0, "paused 503")
+		rig.OK(t, rt.Close(ctx))
+	})
+}
+
+func TestChecksCountOnlyWhileRunningAndHideTheirErrors(t *testing.T) {
+	p := health.New(
+		health.Readiness("db", func(context.Context) error { return errors.New("password refused") }),
+		health.Liveness("loop", func(context.Context) error { panic("wedged") }),
+	)
+	rt := rig.Started(t, p)
+	rig.Equal(t, "running", codes(p), "200 503 503")
+	rig.Equal(t, "the answers", ask(p, "/readyz").Body.String()+ask(p, "/livez").Body.String(), "check \"db\" failed\ncheck \"loop\" failed\n")
+	rig.OK(t, rt.Pause(t.Context()))
+	rig.Equal(t, "paused", codes(p), "200 200 503")
+}
+
+func TestMistakesFailTheStart(t *testing.T) {
+	rt, twice := rig.Runtime(t), health.New()
+	rt.Add("health", health.New(nil, health.Port(""), health.DrainDelay(-1), health.Liveness("loop", nil)))
+	rig.Says(t, rt.Start(t.Context()), "option is nil", "Port is empty", "negative", `check "loop"`)
+
+	rig.Says(t, rig.Started(t, twice).Attach(t.Context(), "again", twice), "added twice")
+	rig.Says(t, health.New().Init(t.Context()), "not been added")
+}

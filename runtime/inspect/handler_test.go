@@ -1,0 +1,201 @@
+package inspect_test
+
+import (
+	"context"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os/exec"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/testenv"
+	"github.com/curtain/curtain/pause"
+	"github.com/curtain/curtain/phases"
+	"github.com/curtain/curtain/runtime"
+	"github.com/curtain/curtain/runtime/health"
+	"github.com/curtain/curtain/runtime/httpserver"
+	"github.com/curtain/curtain/runtime/inspect"
+	"github.com/curtain/curtain/runtime/internal/rig"
+)
+
+var screenshot = flag.String("screenshot", "", "the `file` for a picture of the page")
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+type order struct{ card string }
+
+const (
+	payload = "4111-1111"
+	markup  = "<img src=x onerror=document.title=1>"
+)
+
+// hungShutdown returns the address of the view of a service whose API cannot drain.
+func hungShutdown(t *testing.T) string {
+	ctx, rt := t.Context(), rig.Runtime(t, runtime.WithStopTimeout(time.Minute), runtime.WithShutdownBudget(2*time.Minute), runtime.WithPhaseName(10, "background"))
+	gate, probes := rig.NewGate(), health.New(health.Port(rig.Loopback))
+	t.Cleanup(gate.Open)
+	probes.Handle("/debug/curtain", inspect.Handler(rt))
+	api := httpserver.New(&http.Server{Addr: rig.Loopback, Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _ = gate.Pass(r.Context()) })})
+	carts := actors.NewGroup(func(string) actors.Actor[order] {
+		return actors.Func[order](func(ctx context.Context, _ order) error { return gate.Pass(ctx) })
+	})
+	rt.Add("health", probes)
+	rt.Add("db", runtime.Resource(nil, func(context.Context) error { return nil }))
+	rt.Add("mailer<img>", runtime.Hooks{}, runtime.Phase(10))
+	rt.Add("indexer", runtime.Hooks{}, runtime.Phase(10))
+	rt.Add("carts", carts, runtime.DependsOn("db"))
+	rt.Add("api", api)
+	rt.Add("feed", runtime.Hooks{OnStop: func(context.Context) error { return fmt.Errorf("refused %s", markup) }}, runtime.Phase(api.Phase()+1))
+	rig.OK(t, rt.Start(ctx))
+	rig.OK(t, rt.Hold(ctx, "reindexing", pause.Only("indexer")))
+	for _, key := range []string{"alice", "alice", "alice", markup} {
+		rig.OK(t, carts.Ref(key).Tell(ctx, order{payload}))
+	}
+	go rig.Get(rig.Client(t), "http://"+api.Addr().String()+"/export?card="+payload)
+	for range 3 {
+		gate.Reached()
+	}
+	rig.Close(rt)
+	url, client := "http://"+probes.Addr().String()+"/debug/curtain", rig.Client(t)
+	for page := ""; !strings.Contains(page, "stop api"); time.Sleep(time.Millisecond) {
+		_, page = rig.Get(client, url)
+	}
+	return url
+}
+
+func expect(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("no %s in:\n%.3000s", part, text)
+		}
+	}
+	rig.Equal(t, "shows a payload", strings.Contains(text, payload), false)
+}
+
+func TestTheJSONSaysWhyAShutdownHangs(t *testing.T) {
+	_, body := rig.Get(rig.Client(t), hungShutdown(t)+"?format=json")
+	rig.Equal(t, "is JSON", json.Valid([]byte(body)), true)
+	expect(t, body,
+		`"state":"closing"`,
+		`"holds":[{"reason":"reindexing","only":["indexer"]`,
+		`{"name":"api","state":"stopping","pauseable":false,"doing":"1 request active: GET /export"`,
+		`{"path":"carts/alice","depth":1,"state":"running","mail":2`,
+		`"timeoutMs":60000.000,"outcome":"running"`,
+		`"outcome":"error","error":"refused `,
+		`"worstCaseMs":120000.000,"budgetMs":120000.000`,
+	)
+}
+
+// browse returns the page as Chromium has it after two refreshes.
+func browse(t *testing.T, url string, args ...string) string {
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Second)
+	defer cancel()
+	dom, err := exec.CommandContext(ctx, testenv.Program(t, "chromium"), append(args,
+		"--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking", "--user-data-dir="+t.TempDir(),
+		"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--virtual-time-budget=2500", "--dump-dom", url)...).Output()
+	rig.OK(t, err)
+	return string(dom)
+}
+
+func TestThePageShowsAHungShutdownInChromium(t *testing.T) {
+	var args []string
+	if *screenshot != "" {
+		args = []string{"--screenshot=" + *screenshot, "--window-size=1100,1000"}
+	}
+	dom := browse(t, hungShutdown(t), args...)
+	expect(t, dom, "Under way: close", "stop api", "1 request active: GET /export", "reindexing", "Shutdown order", "carts/alice", "mailer&lt;img", "refused &lt;img", `role="alert" hidden`)
+	rig.Equal(t, "a name became markup", strings.Contains(dom, "<img"), false)
+}
+
+func TestThePageRefreshesAndOutlivesTheProcess(t *testing.T) {
+	rt := rig.Runtime(t)
+	handler := inspect.Handler(rt)
+	var loads atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch loads.Add(1) {
+		case 1:
+		case 2:
+			rt.Abort()
+		default:
+			panic(http.ErrAbortHandler)
+		}
+		handler.ServeHTTP(w, r)
+	}))
+	defer server.Close()
+	expect(t, browse(t, server.URL), "Last operation: close", `role="alert">`)
+}
+
+func get(h http.Handler, method, target string) *httptest.ResponseRecorder {
+	answer := httptest.NewRecorder()
+	h.ServeHTTP(answer, httptest.NewRequest(method, target, nil))
+	return answer
+}
+
+func crowd(t testing.TB, members int) http.Handler {
+	group := actors.NewGroup(func(int) actors.Actor[int] {
+		return actors.Func[int](func(context.Context, int) error { return nil })
+	})
+	rt := rig.Started(t, group)
+	for key := range members {
+		rig.OK(t, group.Ref(key).Tell(t.Context(), 0))
+	}
+	return inspect.Handler(rt)
+}
+
+func TestManyActorsAreCountedAndNotListed(t *testing.T) {
+	page := get(crowd(t, 100_000), http.MethodGet, "/").Body.String()
+	expect(t, page, "and 99981 more actors", "</html>")
+	rig.Equal(t, "is under 20 kB", len(page) < 20_000, true)
+}
+
+func BenchmarkPageOf100000Actors(b *testing.B) {
+	h := crowd(b, 100_000)
+	for b.Loop() {
+		get(h, http.MethodGet, "/")
+	}
+}
+
+// mute hangs in its Stop, and when it is asked why.
+type mute struct {
+	runtime.Hooks
+	gate *rig.Gate
+}
+
+func (m mute) Explain() string { return fmt.Sprint(m.gate.Pass(context.Background())) }
+
+func TestTheStuckOneOfManyIsShownEvenIfItCannotExplain(t *testing.T) {
+	rt, gate := rig.Runtime(t), rig.NewGate()
+	defer gate.Open()
+	h := inspect.Handler(rt)
+	for i := range 301 {
+		var c runtime.Component = runtime.Hooks{}
+		if i == 150 {
+			c = mute{runtime.Hooks{OnStop: gate.Pass}, gate}
+		}
+		rt.Add(fmt.Sprint("c", i), c, runtime.Phase(1))
+	}
+	rig.OK(t, rt.Start(t.Context()))
+	rig.Close(rt)
+	gate.Reached()
+	for page := ""; !strings.Contains(page, `"stop c150"`) || !strings.Contains(page, `{"name":"c150","state":"stopping"`) || strings.Count(page, `"omitted":201`) < 2; {
+		page = get(h, http.MethodGet, "/?format=json").Body.String()
+		rig.Equal(t, "answered before the stop's deadline", rt.State(), phases.StateClosing)
+		if t.Failed() {
+			t.Fatal(page)
+		}
+	}
+}
+
+func TestTheViewIsReadOnlyAndNeedsARuntime(t *testing.T) {
+	rig.Equal(t, "POST", get(inspect.Handler(rig.Runtime(t)), http.MethodPost, "/").Code, http.StatusMethodNotAllowed)
+	expect(t, get(inspect.Handler(nil), http.MethodGet, "/").Body.String(), "the runtime is nil")
+}

@@ -1,0 +1,16 @@
+// Package metrics records a runtime's events through the OpenTelemetry metrics API.
+//
+//	curtain.state               1 for the runtime's state, 0 for the others  state
+//	curtain.operation.duration  seconds                                      operation, outcome
+//	curtain.phase.duration      seconds                                      phase, verb, outcome
+//	curtain.component.duration  seconds                                      component, verb, outcome
+//	curtain.timeouts            calls that ran out of time                   component, verb
+//	curtain.restarts            of a component, or of an actor beneath it    component
+//	curtain.dead_letters        messages                                     component
+//	curtain.mailbox.depth       messages that wait beneath a component       component
+//	curtain.actors              actors beneath a component                   component
+//
+// Each attribute's name begins with "curtain.". An actor is counted under its
+// component, never by its own name. After 100 names of components, or of
+// phases, any new one is reported as "_other".
+package metrics

@@ -1,0 +1,174 @@
+package metrics_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric/noop"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+	"go.uber.org/goleak"
+
+	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/phases"
+	"github.com/curtain/curtain/runtime"
+	"github.com/curtain/curtain/tracing/metrics"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// A measured is a runtime on fake time whose metrics can be read.
+type measured struct {
+	*runtime.Runtime
+	t      *testing.T
+	reader *sdkmetric.ManualReader
+}
+
+func measure(t *testing.T, test func(measured)) {
+	synctest.Test(t, func(t *testing.T) {
+		m := measured{runtime.New(runtime.WithLogger(slog.New(slog.DiscardHandler))), t, sdkmetric.NewManualReader()}
+		defer m.Abort()
+		m.must(metrics.Record(m.Runtime, sdkmetric.NewMeterProvider(sdkmetric.WithReader(m.reader))))
+		test(m)
+	})
+}
+
+func (m measured) must(err error) {
+	m.t.Helper()
+	if err != nil {
+		m.t.Fatal(err)
+	}
+}
+
+// series returns each value, or a histogram's sum, by its name and attributes without "curtain.".
+func (m measured) series() map[string]float64 {
+	synctest.Wait()
+	var collected metricdata.ResourceMetrics
+	m.must(m.reader.Collect(context.Background(), &collected))
+	all := map[string]float64{}
+	for _, metric := range collected.ScopeMetrics[0].Metrics {
+		put := func(attrs attribute.Set, value float64) {
+			all[strings.ReplaceAll(metric.Name+" "+attrs.Encoded(attribute.DefaultEncoder()), "curtain.", "")] = value
+		}
+		var counts []metricdata.DataPoint[int64]
+		switch data := metric.Data.(type) {
+		case metricdata.Gauge[int64]:
+			counts = data.DataPoints
+		case metricdata.Sum[int64]:
+			counts = data.DataPoints
+		case metricdata.Histogram[float64]:
+			for _, p := range data.DataPoints {
+				put(p.Attributes, p.Sum)
+			}
+		}
+		for _, p := range counts {
+			put(p.Attributes, float64(p.Value))
+		}
+	}
+	return all
+}
+
+func (m measured) expect(want map[string]float64) {
+	m.t.Helper()
+	all := m.series()
+	for name, value := range want {
+		if got, ok := all[name]; !ok || got != value {
+			m.t.Errorf("%s is not %v in %v", name, value, all)
+		}
+	}
+}
+
+func TestStatesDurationsAndTimeoutsAreRecorded(t *testing.T) {
+	measure(t, func(m measured) {
+		m.Add("slow", runtime.Hooks{OnStop: func(context.Context) error { time.Sleep(2 * time.Second); return nil }}, runtime.Phase(1))
+		m.Add("stuck", runtime.Hooks{OnStop: func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }}, runtime.Phase(2))
+		m.expect(map[string]float64{"state state=new": 1, "state state=running": 0})
+		m.must(m.Start(m.t.Context()))
+		m.expect(map[string]float64{"state state=new": 0, "state state=running": 1})
+		if m.Close(m.t.Context()) == nil {
+			m.t.Error("the stuck stop was not reported")
+		}
+		m.expect(map[string]float64{
+			"operation.duration operation=close,outcome=timeout":           12,
+			"phase.duration outcome=ok,phase=phase 1,verb=stop":            2,
+			"component.duration component=slow,outcome=ok,verb=stop":       2,
+			"component.duration component=stuck,outcome=timeout,verb=stop": 10,
+			"timeouts component=stuck,verb=stop":                           1,
+		})
+	})
+}
+
+func TestActorsAreCountedUnderTheirComponent(t *testing.T) {
+	measure(t, func(m measured) {
+		const members = 1000
+		ctx, carts := m.t.Context(), actors.NewGroup(func(int) actors.Actor[string] {
+			return actors.Func[string](func(_ context.Context, msg string) error {
+				if msg == "crash" {
+					panic(msg)
+				}
+				return errors.New(msg)
+			})
+		})
+		tellAll := func(msg string) {
+			for key := range members {
+				m.must(carts.Ref(key).Tell(ctx, msg))
+			}
+		}
+		m.Add("carts", carts)
+		m.must(m.Start(ctx))
+		tellAll("fail")
+		m.expect(map[string]float64{"dead_letters component=carts": members})
+		tellAll("crash")
+		time.Sleep(time.Second)
+		m.must(m.Pause(ctx))
+		tellAll("wait")
+		tellAll("wait")
+		m.expect(map[string]float64{
+			"restarts component=carts":      members,
+			"actors component=carts":        members + 1, // and the group itself
+			"mailbox.depth component=carts": 2 * members,
+		})
+		if n := len(m.series()); n > 25 {
+			m.t.Errorf("%d series for one component", n)
+		}
+	})
+}
+
+func TestEndlessComponentNamesMakeBoundedSeries(t *testing.T) {
+	measure(t, func(m measured) {
+		m.must(m.Start(m.t.Context()))
+		churn := func(prefix string) int {
+			for i := range 150 {
+				name := fmt.Sprint(prefix, i)
+				m.must(m.Attach(m.t.Context(), name, runtime.Hooks{}, runtime.Phase(phases.Phase(len(prefix)*1000+i))))
+				m.must(m.Remove(m.t.Context(), name))
+			}
+			return len(m.series())
+		}
+		if before, after := churn("a"), churn("bb"); after != before {
+			m.t.Errorf("the series grew from %d to %d", before, after)
+		}
+		m.expect(map[string]float64{"component.duration component=_other,outcome=ok,verb=stop": 0})
+	})
+}
+
+func TestRecordRefusesWhatItCannotMeasure(t *testing.T) {
+	closed := runtime.New(runtime.WithLogger(slog.New(slog.DiscardHandler)))
+	closed.Abort()
+	for name, err := range map[string]error{
+		"no runtime":     metrics.Record((*runtime.Runtime)(nil), noop.NewMeterProvider()),
+		"no provider":    metrics.Record(closed, nil),
+		"closed runtime": metrics.Record(closed, noop.NewMeterProvider()),
+	} {
+		if err == nil {
+			t.Errorf("%s: no error", name)
+		}
+	}
+}
