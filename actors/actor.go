@@ -26,6 +26,11 @@ type Func[M any] func(ctx context.Context, msg M) error
 // Receive calls f.
 func (f Func[M]) Receive(ctx context.Context, msg M) error { return f(ctx, msg) }
 
+func isNil[M any](a Actor[M]) bool {
+	f, isFunc := a.(Func[M])
+	return a == nil || isFunc && f == nil
+}
+
 // A Starter has OnStart called on each instance, before its first message.
 type Starter interface {
 	OnStart(ctx context.Context) error
@@ -74,6 +79,7 @@ type config struct {
 	policy   phases.Policy
 	idle     time.Duration
 	alone    bool // it ends in place of escalating
+	family   bool // it only stands for its children, and is never restarted apart from them
 	err      error
 }
 

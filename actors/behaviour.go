@@ -23,7 +23,7 @@ func Become[M any](ctx context.Context, next Actor[M]) error {
 	if err != nil {
 		return err
 	}
-	if next == nil {
+	if isNil(next) {
 		return errors.New("the behaviour is nil")
 	}
 	n.behave(next)
@@ -61,6 +61,7 @@ func (n *node[M]) stash(e *engine.Envelope[M]) error {
 	}
 	r.stash = append(r.stash, *e)
 	r.mu.Unlock()
+	n.box.Change(engine.Stashing, 0)
 	if e.Meta != nil && e.Meta.Asker != nil {
 		e.Meta.Asker.Wait().Promise()
 	}
@@ -77,5 +78,6 @@ func (n *node[M]) unstash() {
 	r.mu.Unlock()
 	if stash != nil {
 		n.box.Prepend(stash)
+		n.box.Change(0, engine.Stashing)
 	}
 }

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/curtain/curtain/internal/engine"
-	"github.com/curtain/curtain/phases"
 )
 
 // A family is actors that are found, or else started, by key. They are the
@@ -30,7 +29,7 @@ type family[K comparable, M any] struct {
 
 func newFamily[K comparable, M any](produce func(K) Actor[M], cfg *config) *family[K, M] {
 	f := &family[K, M]{produce: produce, cfg: cfg, members: map[K]*node[M]{}}
-	rootCfg := &config{capacity: 1, policy: phases.Policy{Action: phases.ActionEscalate}, err: cfg.err}
+	rootCfg := &config{capacity: 1, family: true, err: cfg.err}
 	if produce == nil {
 		rootCfg.err = errors.New("the function that produces the actors is nil")
 	}
@@ -125,9 +124,6 @@ func (f *family[K, M]) remove(key K) {
 
 // gone waits for a member that is ending. Its successor must not start before its stop hook is done.
 func (f *family[K, M]) gone(ctx context.Context, n *node[M], present func() bool) bool {
-	if !f.root.box.Accepts(ctx) {
-		return false
-	}
 	w, err := engine.AwaitingEnd(ctx, &n.box.Cell)
 	if err != nil {
 		return false
@@ -208,5 +204,8 @@ func (k *keyed[K, M]) target(create bool) *node[M] {
 	n, _ := k.member(context.Background(), k.key) // nil if the group has stopped
 	return n
 }
+
+// identity is equal for all references to one key.
+func (k *keyed[K, M]) identity() any { return [2]any{k.family, k.key} }
 
 func (k *keyed[K, M]) path() string { return k.root.box.Path() + "/" + nameOf(k.key) }

@@ -53,7 +53,14 @@ func (n *node[M]) spawn(ctx context.Context) error {
 		return err
 	}
 	span := spanOf(ctx)
-	if err = n.box.Call(ctx, func() error { return n.open(instance, span) }); err != nil {
+	err = n.box.Call(ctx, func() error {
+		err := n.open(instance, span)
+		if err != nil {
+			n.box.Finish(err) // at once, so that the name is free for another try
+		}
+		return err
+	})
+	if err != nil && !n.box.Has(engine.Ended) {
 		engine.Retire(scope.ErrStopping, &n.box.Cell)
 	}
 	return err
@@ -99,7 +106,7 @@ func (n *node[M]) open(instance Actor[M], span trace.Span) error {
 
 func (n *node[M]) make() (Actor[M], error) {
 	instance := n.produce()
-	if f, isFunc := instance.(Func[M]); instance == nil || isFunc && f == nil {
+	if isNil(instance) {
 		return nil, errors.New("the function that produces the actor returned nil")
 	}
 	return instance, nil
@@ -214,6 +221,7 @@ func (n *node[M]) Hook(ctx context.Context, h engine.Hook) (err error) {
 	case h == engine.HookResume:
 		if err = call(pauser.OnResume); err == nil {
 			n.traits.And(^inPause)
+			n.box.Roused()
 		}
 	case n.box.Has(engine.Paused):
 		n.freeze()
@@ -243,6 +251,8 @@ func (n *node[M]) dismantle(failure error) error {
 	if err := n.box.AwaitTasks(ctx); err != nil {
 		errs = append(errs, fmt.Errorf("a task is still running after %v: %w", timeout, err))
 	}
+	n.box.Change(engine.Restarting, 0)
+	defer n.box.Change(0, engine.Restarting)
 	if children := n.box.Children(); children != nil {
 		w := n.box.AwaitingChildren()
 		errs = append(errs, engine.Retire(scope.ErrStopping, children...).Wait(context.Background()))

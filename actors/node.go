@@ -55,6 +55,7 @@ type rare[M any] struct {
 	failure  error // of the last instance, until another has started
 	backoff  *time.Timer
 	timers   map[string]*timer
+	frozen   bool // its timers stand still
 	stash    []engine.Envelope[M]
 	promises []promise
 	watchers map[*watcher]struct{}

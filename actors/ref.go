@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -142,8 +143,14 @@ func (r *Ref[M]) send(ctx context.Context, e *engine.Envelope[M], mode engine.Mo
 		if asker != nil {
 			asker.Unlink()
 		}
-		if r.router == nil || !errors.Is(err, ErrStopped) || mode == engine.NoWait && !n.box.Has(engine.Ended) || !r.router.replaced(ctx, n) {
+		if r.router == nil || !errors.Is(err, ErrStopped) || !r.node.box.Accepts(ctx) {
 			return err
+		}
+		if mode == engine.NoWait && n.box.InTeam() && !n.box.Has(engine.Ended) {
+			return ErrFull // there will be room when its successor starts
+		}
+		if !r.router.replaced(ctx, n) {
+			return cmp.Or(ctx.Err(), err)
 		}
 	}
 }
@@ -231,6 +238,9 @@ func Lookup[M any](ctx context.Context, path string) (*Ref[M], error) {
 	for i := range names { // a component's name may have slashes of its own
 		if c := descend(caller.Host().Find(strings.Join(names[:i+1], "/")), names[i+1:]); c != nil {
 			n, err := typed[M](c)
+			if err == nil && n.cfg.family && n.ref.router == nil {
+				err = errors.New("it is a group: only its members take messages")
+			}
 			if err != nil {
 				return nil, fmt.Errorf("look up %q: %w", path, err)
 			}

@@ -51,6 +51,10 @@ func (n *node[M]) report(err error, action phases.Action, backoff time.Duration)
 
 // Fail fails the present instance, for its task or its child.
 func (n *node[M]) Fail(err error) {
+	if n.cfg.family { // its other members serve on, in its context
+		n.box.Parent().Escalate(err)
+		return
+	}
 	failing := n.scope.Load()
 	n.box.Do(func() {
 		if n.instance != nil && n.scope.Load() == failing {
@@ -98,7 +102,11 @@ func (n *node[M]) failed(cause error, byMessage bool) {
 	case phases.ActionStop:
 		n.box.Shut(err)
 		n.dismiss()
-	default: // whatever its owner does about it will drain it
+	default: // it serves as in a drain meanwhile, as its owner may be waiting on it
+		if !started {
+			n.box.Shut(err)
+		}
+		n.box.Change(engine.Escalated, engine.Backoff)
 		if n.box.Name() != "" {
 			err = fmt.Errorf("actor %q: %w", n.box.Path(), err)
 		}
@@ -125,9 +133,13 @@ func (n *node[M]) restartSiblings(backoff time.Duration) {
 	if n.cfg.policy.Strategy == phases.RestForOne {
 		siblings = siblings[slices.Index(siblings, &n.box.Cell)+1:]
 	}
-	for _, c := range slices.Backward(siblings) {
-		if sibling, ok := c.Life().(untyped); ok && c != &n.box.Cell {
-			sibling.restartWithSibling(backoff)
+	n.restartOthers(siblings, backoff)
+}
+
+func (n *node[M]) restartOthers(cells []*engine.Cell, backoff time.Duration) {
+	for _, c := range slices.Backward(cells) {
+		if other, ok := c.Life().(untyped); ok && c != &n.box.Cell {
+			other.restartWithSibling(backoff)
 		}
 	}
 }
@@ -135,6 +147,10 @@ func (n *node[M]) restartSiblings(backoff time.Duration) {
 // restartWithSibling goes ahead of the mail, so the old instance sees nothing
 // that the restarted sibling sends.
 func (n *node[M]) restartWithSibling(backoff time.Duration) {
+	if n.cfg.family {
+		n.restartOthers(n.box.Children(), backoff)
+		return
+	}
 	n.box.Do(func() {
 		if n.instance != nil && n.box.Draining() == nil && !n.box.Has(engine.Ended) {
 			n.report(n.dismantle(nil), phases.ActionRestart, backoff)

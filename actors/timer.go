@@ -90,6 +90,10 @@ func (n *node[M]) setTimer(key string, t *timer) {
 	n.traits.Or(hasTimers)
 	r.timers[key], t.due = t, time.Now().Add(t.left)
 	t.clock = time.AfterFunc(t.left, func() { n.box.Do(func() { n.tick(key, t) }) })
+	if r.frozen {
+		t.clock.Stop()
+		t.due = time.Time{}
+	}
 }
 
 // tick runs on n's turn, where it can tell for certain whether t still stands.
@@ -126,6 +130,7 @@ func (n *node[M]) tick(key string, t *timer) {
 // freeze stops the timers until the actor is next woken.
 func (n *node[M]) freeze() {
 	r := n.locked()
+	r.frozen = true
 	for _, t := range r.timers {
 		if !t.due.IsZero() {
 			t.clock.Stop()
@@ -139,7 +144,7 @@ func (n *node[M]) freeze() {
 func (n *node[M]) thaw() {
 	r := n.locked()
 	defer r.mu.Unlock()
-	r.lastMail = time.Now()
+	r.frozen, r.lastMail = false, time.Now()
 	for _, t := range r.timers {
 		if t.due.IsZero() {
 			t.due = time.Now().Add(t.left)
@@ -154,7 +159,7 @@ func (n *node[M]) stopTimers() {
 	for _, t := range r.timers {
 		t.clock.Stop()
 	}
-	r.timers = nil
+	r.timers, r.frozen = nil, false
 }
 
 func (n *node[M]) watchIdleness() {

@@ -13,19 +13,24 @@ import (
 // goes at the pace of the slowest, unless that one's mailbox refuses or drops.
 // A message that a subscriber refuses is that subscriber's dead letter.
 type Topic[M any] struct {
+	handle // its own, so that a zero Topic has one
 	*Ref[M]
 
 	mu          sync.Mutex
-	subscribers map[*Ref[M]]*subscription
-	snapshot    []*Ref[M] // nil after a change
+	subscribers map[any]*subscription[M]
+	snapshot    []*subscription[M] // nil after a change
 }
 
-type subscription struct{ unwatch context.CancelFunc }
+type subscription[M any] struct {
+	to      *Ref[M]
+	unwatch context.CancelFunc
+}
 
 // NewTopic returns a topic to add to a runtime. Tell publishes.
 func NewTopic[M any](opts ...Option) *Topic[M] {
-	t := &Topic[M]{subscribers: map[*Ref[M]]*subscription{}}
+	t := &Topic[M]{subscribers: map[any]*subscription[M]{}}
 	t.Ref = New(func() Actor[M] { return Func[M](t.deliver) }, opts...)
+	t.handle = t.Ref.handle
 	return t
 }
 
@@ -36,7 +41,7 @@ func (t *Topic[M]) Subscribe(to *Ref[M]) error {
 		return errNoActor
 	}
 	ctx, unwatch := context.WithCancel(context.Background())
-	t.change(to, &subscription{unwatch})
+	t.change(to, &subscription[M]{to, unwatch})
 	if to.router == nil && to.node.box.Name() != "" {
 		to.node.watch(ctx, func(*engine.Team, error) { t.Unsubscribe(to) })
 	}
@@ -50,14 +55,18 @@ func (t *Topic[M]) Unsubscribe(to *Ref[M]) {
 	}
 }
 
-func (t *Topic[M]) change(to *Ref[M], s *subscription) {
+func (t *Topic[M]) change(to *Ref[M], s *subscription[M]) {
+	var key any = to
+	if member, ok := to.routing().(interface{ identity() any }); ok {
+		key = member.identity()
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if old := t.subscribers[to]; old != nil {
+	if old := t.subscribers[key]; old != nil {
 		old.unwatch()
 	}
-	if delete(t.subscribers, to); s != nil {
-		t.subscribers[to] = s
+	if delete(t.subscribers, key); s != nil {
+		t.subscribers[key] = s
 	}
 	t.snapshot = nil
 }
@@ -65,13 +74,13 @@ func (t *Topic[M]) change(to *Ref[M], s *subscription) {
 func (t *Topic[M]) deliver(ctx context.Context, msg M) error {
 	t.mu.Lock()
 	if t.snapshot == nil {
-		t.snapshot = slices.Collect(maps.Keys(t.subscribers))
+		t.snapshot = slices.Collect(maps.Values(t.subscribers))
 	}
 	subscribers := t.snapshot
 	t.mu.Unlock()
-	for _, to := range subscribers {
-		if err := to.Tell(ctx, msg); err != nil {
-			to.node.box.DeadLetter(msg, err)
+	for _, s := range subscribers {
+		if err := s.to.Tell(ctx, msg); err != nil {
+			s.to.node.box.DeadLetter(msg, err)
 		}
 	}
 	return nil

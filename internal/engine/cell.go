@@ -11,13 +11,16 @@ type Flag = uint32
 
 // The flags that a cell's [Life] sets and reads.
 const (
-	Unstarted Flag = 1 << iota // keeps its mail until it is started
-	Paused                     // keeps its mail until it is resumed or drained
-	Backoff                    // keeps its mail until its restart is due or it is drained
-	Asleep                     // is to be woken before its next message
-	Starting                   // a host within a call that starts it
-	Unordered                  // its children may end concurrently
-	Anonymous                  // sends by PID, which names no sender
+	Unstarted  Flag = 1 << iota // keeps its mail until it is started
+	Paused                      // keeps its mail until it is resumed or drained
+	Backoff                     // keeps its mail until its restart is due or it is drained
+	Asleep                      // is to be woken before its next message
+	Starting                    // a host within a call that starts it
+	Unordered                   // its children may end concurrently
+	Anonymous                   // sends by PID, which names no sender
+	Stashing                    // holds mail outside its mailbox
+	Restarting                  // accepts no child or task until its next instance
+	Escalated                   // awaits its owner's verdict, and is woken only by mail
 	Ended
 
 	shut     // accepts no mail
@@ -25,7 +28,7 @@ const (
 	teamed   // has a team
 	retiring // is stopping apart from its parent
 	crowded  // a sender waits for room
-	waited   // has waited on another during this pause
+	waited   // has had a promise kept during this pause
 	cutOff   // ended while it was still busy
 	counted  // counts as busy, in its team or among its host's zombies
 )
@@ -91,6 +94,7 @@ type rare struct {
 	jobs     []func()
 	changed  Signal
 	out, in  list[Wait] // under the graph's lock
+	lastDuty uint64     // likewise: the latest promise when it became [waited]
 }
 
 func (c *Cell) more() *rare {
@@ -167,7 +171,7 @@ func (c *Cell) due() bool {
 	if r := c.rare.Load(); r != nil && len(r.jobs) > 0 {
 		return true
 	}
-	return c.box != nil && (c.box.waiting() > 0 || c.Has(Asleep) && !c.Has(teamed)) && c.serving()
+	return c.box != nil && (c.box.waiting() > 0 || c.Has(Asleep) && !c.Has(teamed|Escalated)) && c.serving()
 }
 
 // serving reports whether c may take a message.

@@ -129,6 +129,7 @@ func (b *Mailbox[M]) refill() (next *Envelope[M]) {
 		b.mu.Unlock()
 		job()
 		b.mu.Lock()
+		b.inJob = false
 	}
 	if b.claimed() == len(b.out) {
 		clear(b.out)

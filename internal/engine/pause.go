@@ -22,7 +22,25 @@ func (t *Team) Pause(ctx context.Context, root *Cell) error {
 	if root.team.Load() != t {
 		t.Suspend(root)
 	}
-	return root.pauseHooks(ctx, t)
+	err := root.pauseHooks(ctx, t)
+	t.mu.Lock()
+	roused := t.roused
+	t.roused = nil
+	t.mu.Unlock()
+	for _, c := range roused { // once only: two hooks could wake each other for ever
+		err = errors.Join(err, c.pauseHooks(ctx, t))
+	}
+	return err
+}
+
+// Roused records that c has resumed. If that was to serve a teammate that is
+// still pausing, it is to pause again.
+func (c *Cell) Roused() {
+	if t := c.team.Load(); t != nil && t.pausing {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.roused = append(t.roused, c)
+	}
 }
 
 // Drop lets the team go on without c, which is stuck. A stopping team cuts it

@@ -179,13 +179,7 @@ func (c *Cell) accepts(ctx context.Context, mode Mode) bool {
 	if from == c && !isTask {
 		return false
 	}
-	// One that is stopping apart is still its ancestors' teammate.
-	for ; from != nil; from = from.Parent() {
-		if from.team.Load() == t {
-			return true
-		}
-	}
-	return false
+	return from.sides(t)
 }
 
 // Accepts reports whether c would take a message from ctx's owner.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -27,6 +26,7 @@ type Team struct {
 
 	mu     sync.Mutex
 	roots  []*Cell
+	roused []*Cell // resumed during the pause
 	faults map[*Host][]error
 }
 
@@ -39,6 +39,15 @@ func (c *Cell) Draining() *Team {
 		return t
 	}
 	return nil
+}
+
+// sides reports whether c, which may be nil, counts as one of t. One that is
+// stopping apart is still its ancestors' teammate.
+func (c *Cell) sides(t *Team) bool {
+	for c != nil && c.team.Load() != t {
+		c = c.Parent()
+	}
+	return c != nil
 }
 
 func (t *Team) blame(c *Cell, err error) {
@@ -149,39 +158,65 @@ func (t *Team) settle(ctx context.Context) error {
 	return t.changed.Until(ctx, func() bool { return t.busy.Load() == 0 })
 }
 
-func (t *Team) finish(ctx context.Context, c *Cell) error {
-	if own := c.Draining(); own != nil {
+// finish ends the tree at root in rounds, with a drain before each.
+func (t *Team) finish(ctx context.Context, root *Cell) error {
+	if own := root.Draining(); own != nil {
 		t = own
 	}
-	for {
+	for due := []*Cell(nil); ; {
 		if err := t.settle(ctx); err != nil {
 			return err
 		}
-		if err := t.finishChildren(ctx, c); err != nil {
-			return err
-		}
-		if err := t.settle(ctx); err != nil {
-			return err
-		}
-		if c.endQuietly(t.cause) {
+		if due = root.nextToEnd(due[:0]); due[0] == root && root.endQuietly(t.cause) {
 			return nil
 		}
-		if c.IsHost() || c.Has(Ended) {
-			continue
-		}
-		err := c.Call(ctx, func() error {
-			if ctx.Err() == nil && !c.Has(Ended) && c.close(true) {
-				if err := c.life.Hook(ctx, HookStop); err != nil && ctx.Err() == nil {
-					t.blame(c, err)
-				}
-				c.end(t.cause, false)
+		var round errgroup.Group
+		round.SetLimit(maxUnordered)
+		for _, c := range due {
+			if c != root && !c.endQuietly(t.cause) || c == root && !c.IsHost() {
+				round.Go(func() error { return t.endOnTurn(ctx, c) })
 			}
-			return nil
-		})
-		if err != nil {
+		}
+		if err := round.Wait(); err != nil {
 			return err
 		}
 	}
+}
+
+// nextToEnd adds the leaves whose turn it is to end: the youngest, or beneath
+// an [Unordered] cell one for each child.
+func (c *Cell) nextToEnd(due []*Cell) []*Cell {
+	var next []*Cell
+	c.mu.Lock()
+	if c.Has(Unordered) {
+		next = c.children()
+	} else if !c.childless() {
+		next = []*Cell{c.more().children.last.item}
+	}
+	c.mu.Unlock()
+	if next == nil {
+		return append(due, c)
+	}
+	for _, child := range next {
+		due = child.nextToEnd(due)
+	}
+	return due
+}
+
+// endOnTurn runs c's stop hook and ends it, unless it has been given more to do.
+func (t *Team) endOnTurn(ctx context.Context, c *Cell) error {
+	if own := c.Draining(); own != nil && own != t { // it is stopping apart
+		return own.finish(ctx, c)
+	}
+	return c.Call(ctx, func() error {
+		if ctx.Err() == nil && !c.Has(Ended) && c.close(true) {
+			if err := c.life.Hook(ctx, HookStop); err != nil && ctx.Err() == nil {
+				t.blame(c, err)
+			}
+			c.end(t.cause, false)
+		}
+		return nil
+	})
 }
 
 // endQuietly ends an idle cell that has no stop hook.
@@ -191,25 +226,6 @@ func (c *Cell) endQuietly(cause error) bool {
 		c.end(cause, false)
 	}
 	return ok
-}
-
-func (t *Team) finishChildren(ctx context.Context, c *Cell) error {
-	var unordered *errgroup.Group
-	for _, child := range slices.Backward(c.Children()) {
-		if c.Has(Unordered) && child.life.Hooked(HookStop) {
-			if unordered == nil {
-				unordered = new(errgroup.Group)
-				unordered.SetLimit(maxUnordered)
-			}
-			unordered.Go(func() error { return t.finish(ctx, child) })
-		} else if t.finish(ctx, child) != nil {
-			break
-		}
-	}
-	if unordered != nil {
-		return unordered.Wait()
-	}
-	return ctx.Err()
 }
 
 // Stuck returns the cells that hold the team up: those that are busy, and not
@@ -232,7 +248,7 @@ func (c *Cell) Tick(work func()) bool {
 	c.mu.Lock()
 	t, ok := c.Draining(), c.serving() && !c.Has(Asleep)
 	if ok && t != nil {
-		ok = c.box.waiting() > 0 || t.busy.Load()-t.ticking.Load() > 1
+		ok = c.box.waiting() > 0 || c.tasks+c.retirees > 0 || t.busy.Load()-t.ticking.Load() > 1
 	}
 	c.mu.Unlock()
 	if !ok {

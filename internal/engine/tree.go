@@ -10,6 +10,8 @@ import (
 // ErrNameTaken is why Adopt refuses a second child of one name.
 var ErrNameTaken = errors.New("a sibling has that name")
 
+var errRunning = errors.New("the actor is already running")
+
 // Parent returns the cell that adopted c last, or nil.
 func (c *Cell) Parent() *Cell { return c.parent.Load() }
 
@@ -54,11 +56,14 @@ func (c *Cell) Bind(h *Host) bool {
 // Adopt makes child the youngest of c's children. The child joins c's team, and
 // is paused if c is. One that has ended is opened again, unstarted.
 func (c *Cell) Adopt(child *Cell) error {
+	if c.under(child) {
+		return errRunning
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	r := c.more()
 	switch {
-	case c.Has(closing):
+	case c.Has(closing | Restarting):
 		return ErrStopped
 	case r.named[child.name] != nil:
 		return ErrNameTaken
@@ -66,9 +71,10 @@ func (c *Cell) Adopt(child *Cell) error {
 	child.mu.Lock()
 	defer child.commit()
 	if child.sibling.item != nil || child.Has(cutOff) && child.Has(counted) {
-		return errors.New("the actor is already running")
+		return errRunning
 	}
 	if child.Has(Ended) {
+		child.count(false) // a last job may still count in its old team
 		child.flags.Store(child.flags.Load()&(Unordered|Anonymous) | Unstarted)
 		child.team.Store(nil)
 	}
@@ -197,7 +203,7 @@ func (c *Cell) Describe() string {
 	if handling := c.Handling(); handling != "" {
 		doing = "is handling a " + handling
 	} else if active {
-		doing = "is in a hook"
+		doing = "is in a hook or a timer"
 	}
 	if c.IsHost() {
 		return "it " + doing
@@ -263,7 +269,12 @@ func (c *Cell) EndIfIdle(reason error) bool {
 func (c *Cell) close(onTurn bool) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	hasMail := c.box != nil && c.box.waiting() > 0 && !c.Has(Unstarted|shut)
+	hasMail := c.box != nil && c.box.waiting() > 0
+	if c.Draining() == nil {
+		hasMail = hasMail || c.Has(Stashing) // only a team counts what is lost
+	} else if c.Has(Unstarted | shut) {
+		hasMail = false
+	}
 	if !c.childless() || !c.Has(Ended) && (c.active && !onTurn || c.tasks > 0 || hasMail) {
 		return false
 	}

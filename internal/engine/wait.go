@@ -22,6 +22,7 @@ type Wait struct {
 	on           waitKind
 	starter      bool
 	visited      uint64
+	nth          uint64 // among all promises
 	all, out, in link[Wait]
 }
 
@@ -146,9 +147,10 @@ func (w *Wait) Promise() {
 	waits.mu.Lock()
 	var t *Team
 	if w.linked.Load() && w.on == onMail {
-		w.on = onPromise
 		waits.promises++
-		t = w.from.team.Load()
+		waits.promised++
+		w.on, w.nth = onPromise, waits.promised
+		t = w.to.team.Load()
 	}
 	waits.mu.Unlock()
 	if t != nil && t.pausing {
@@ -163,7 +165,7 @@ type graph struct {
 	mu                 sync.Mutex
 	all                list[Wait]
 	starters, promises int
-	search             uint64
+	search, promised   uint64
 }
 
 func (g *graph) add(w *Wait) {
@@ -187,9 +189,9 @@ func (g *graph) remove(w *Wait) {
 	}
 	if w.on == onPromise {
 		g.promises--
-	}
-	if w.from.Has(teamed) {
-		w.from.flags.Or(waited)
+		if w.from.Has(teamed) && w.from.flags.Or(waited)&waited == 0 {
+			w.from.more().lastDuty = g.promised
+		}
 	}
 	w.linked.Store(false)
 }
@@ -250,19 +252,19 @@ func describe(cycle []*Wait) error {
 }
 
 // need reports whether a pausing team needs c to go on serving: a teammate
-// waits on it, or for a reply that it might have been handed. Those that have
-// waited themselves are spared the second duty, so that it comes to an end.
+// waits on it, or for a reply that it might have been handed. One that has had
+// such a reply itself is spared those promised later, so that it comes to an end.
 func (g *graph) need(c *Cell, t *Team) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for w := range c.more().in.all() {
-		if w.from.team.Load() == t {
+		if w.from.sides(t) {
 			return true
 		}
 	}
-	if g.promises > 0 && !c.Has(waited) {
+	if g.promises > 0 {
 		for w := range g.all.all() {
-			if w.on == onPromise && w.from.team.Load() == t && w.to.team.Load() == t {
+			if w.on == onPromise && w.from.sides(t) && w.to.team.Load() == t && (!c.Has(waited) || w.nth <= c.more().lastDuty) {
 				return true
 			}
 		}
