@@ -162,6 +162,7 @@ func (p *pass) ascend(ctx context.Context) error {
 		if r.Verb == VerbResume {
 			verb = VerbPause
 		}
+		p.job.left.Add(1)
 		one := func(m *Member) bool { return m == r.member }
 		err = join(err, p.newPass(p.job, verb, planStop([]*Member{r.member}, one, p.serial), one).carryOut())
 	}
@@ -213,7 +214,9 @@ func (t *Tree) Pause(j *Job, members []*Member) error {
 	is := among(members)
 	wanted := func(m *Member) bool { return m.Pauseable && is(m) }
 	p := t.newPass(j, VerbPause, planStop(members, func(m *Member) bool { return wanted(m) && m.Started() }, t.serial), wanted)
-	p.expect(members)
+	if j.Kind == KindPause { // else it is part of a stop, which has counted it
+		p.expect(members)
+	}
 	return p.carryOut()
 }
 

@@ -176,12 +176,16 @@ func (o *owner) Failed(path string, err error, action string, backoff time.Durat
 // Quiet records a straggler's late reply, once all of it has come to rest.
 func (o *owner) Quiet() {
 	m := (*Member)(o)
-	if m.straggled.Load() != nil && m.quiet() {
-		if call := m.straggled.Swap(nil); call != nil {
-			m.tree.Emit(LateReply{call, Outcome{time.Since(call.Began), m.takeFaults()}})
-		}
+	if call := m.straggled.Load(); call != nil && m.quiet() {
+		m.replyLate(call)
 	}
 	m.changed.Notify()
+}
+
+func (m *Member) replyLate(call *Call) {
+	if m.straggled.CompareAndSwap(call, nil) {
+		m.tree.Emit(LateReply{call, Outcome{time.Since(call.Began), m.takeFaults()}})
+	}
 }
 
 // Stop drains the resident actor if the component's own Stop is asking, and

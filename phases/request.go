@@ -63,8 +63,13 @@ type conduct Member
 
 func (*conduct) Wake() {}
 
-func (*conduct) Handle(e *engine.Envelope[*request]) {
-	if r := e.Msg; r.Verb.rising() {
+func (c *conduct) Handle(e *engine.Envelope[*request]) {
+	r := e.Msg
+	// A straggler that r was queued behind has returned, and its error is not r's.
+	if call := c.straggled.Load(); call != nil && r.state.Load() == sent && !c.host.Haunted() {
+		r.member.replyLate(call)
+	}
+	if r.Verb.rising() {
 		r.risen(r.rise())
 	} else {
 		r.fallen(r.fall())

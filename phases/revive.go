@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 
 	"github.com/curtain/curtain/internal/engine"
 )
@@ -14,11 +13,16 @@ type revival struct {
 	stop *pass
 	end  func()
 
-	mu       sync.Mutex
+	busy     chan struct{}    // a lock that is held through a start: a mutex would stop synctest's clock
 	seen     map[*Member]bool // started for a drain, or beyond it
 	followed map[*step]bool
 	from     int   // this stage and those after it have been seen
 	problem  error // why not everything could be started
+}
+
+func (v *revival) lock() (unlock func()) {
+	v.busy <- struct{}{}
+	return func() { <-v.busy }
 }
 
 func hasMail(c *engine.Cell) bool { return c.Mail() > 0 }
@@ -44,7 +48,7 @@ func (m *Member) owed() bool {
 // watchPaused revives for an actor as soon as it has mail, and not only at its
 // turn: something that stops before it may be waiting for its reply.
 func (p *pass) watchPaused() {
-	v := &revival{stop: p, seen: map[*Member]bool{}, followed: map[*step]bool{}, from: len(p.plan)}
+	v := &revival{stop: p, busy: make(chan struct{}, 1), seen: map[*Member]bool{}, followed: map[*step]bool{}, from: len(p.plan)}
 	p.revival = v
 	over, done := make(chan struct{}), make(chan struct{})
 	go func() {
@@ -71,8 +75,7 @@ func (p *pass) watchPaused() {
 // turn revives for a step whose turn has come. Nothing starts it after this.
 func (v *revival) turn(w *wave, i int) {
 	v.consider(w.stage, i, (*Member).owed)
-	v.mu.Lock()
-	defer v.mu.Unlock()
+	defer v.lock()()
 	for _, m := range w.pass.plan[w.stage].teamAt(i) {
 		v.seen[m] = true
 	}
@@ -96,8 +99,7 @@ func (v *revival) consider(stage, i int, inNeed func(*Member) bool) {
 	if s.steps[i].team == nil && s.steps[i].member.resident != nil {
 		return // its team's leader answers for it
 	}
-	v.mu.Lock()
-	defer v.mu.Unlock()
+	defer v.lock()()
 	team := s.teamAt(i)
 	needy := slices.DeleteFunc(slices.Clone(team), func(m *Member) bool {
 		_, strict := p.Held(m)
@@ -155,7 +157,7 @@ func (v *revival) start(members []*Member) error {
 		if _, strict := p.Held(m); strict {
 			return errStrict
 		}
-		if !m.active() {
+		if !m.active() || !p.wanted(m) { // one more to stop, or to pause again
 			p.job.left.Add(1)
 		}
 	}

@@ -177,9 +177,11 @@ func (w *wave) settle(b *batch, r *request) {
 	m, err := r.member, r.overdue
 	switch {
 	case r.Verb.rising():
-		err = join(r.abandoned, err)
 		if replied {
-			err = join(err, w.risen(r))
+			err = w.risen(r)
+		}
+		if err == nil || !errors.Is(r.abandoned, context.Canceled) { // or a failure would pass for a cancellation
+			err = join(r.abandoned, err)
 		}
 	case r.gone.Load() && w.Verb != VerbStop: // it had finished, so no resume brings it back
 		m.standing.Store(idle)
@@ -205,6 +207,7 @@ func (w *wave) settle(b *batch, r *request) {
 // risen records what a rising request left, and returns its own error.
 func (w *wave) risen(r *request) error {
 	p, m := w.pass, r.member
+	var faults error // of a run that gets no stop to report them
 	switch {
 	case r.err == nil && r.abandoned == nil:
 		if w.Verb == VerbStart {
@@ -214,8 +217,10 @@ func (w *wave) risen(r *request) error {
 		}
 	case r.Verb == VerbInit && r.err != nil && r.run.cell.EndIfIdle(scope.ErrStopping):
 		m.keeper.Store(nil)
+		faults = m.takeFaults()
 	case r.Verb == VerbStart && r.err != nil && r.run.cell.EndIfIdle(scope.ErrStopping):
 		m.run.Store(nil)
+		faults = m.takeFaults()
 	case r.Verb == VerbStart || r.resumed:
 		r.run.stopping.Store(r.Verb == VerbStart)
 		m.standing.Store(broken)
@@ -223,7 +228,7 @@ func (w *wave) risen(r *request) error {
 		p.undo = append(p.undo, r)
 		p.mu.Unlock()
 	}
-	return engine.Failure(r.err, r.abandoned != nil)
+	return join(engine.Failure(r.err, r.abandoned != nil), faults)
 }
 
 var errSibling = fmt.Errorf("another start failed: %w", context.Canceled)

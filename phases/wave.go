@@ -136,7 +136,7 @@ func (w *wave) await(b *batch) {
 	case <-b.cut:
 		w.expire(b, cutShort(w.pass.ctx))
 	case <-w.pass.job.Halt.Done():
-		w.expire(b, cutShort(w.pass.job.Halt))
+		w.expire(b, context.Cause(w.pass.job.Halt))
 	}
 }
 

@@ -78,6 +78,9 @@ func call(ctx context.Context, f func(context.Context) error) error {
 // [Hooks].OnStop. The component is stopping until the first call of done.
 func Callback(stop func(ctx context.Context, done func(error))) func(ctx context.Context) error {
 	return func(ctx context.Context) error {
+		if stop == nil {
+			return errors.New("the function given to Callback is nil")
+		}
 		w := engine.NewWait()
 		stop(ctx, func(err error) { w.Settle(0, err) })
 		return w.Await(context.WithoutCancel(ctx))

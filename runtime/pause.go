@@ -62,8 +62,8 @@ func (r *Runtime) resume(op *operation) error {
 // Hold pauses the runtime for as long as any hold stands, even one set before
 // Start. A second hold with the same reason replaces the first.
 func (r *Runtime) Hold(ctx context.Context, reason string, opts ...pause.Option) error {
-	if ctx == nil {
-		return errNilContext
+	if err := r.check(ctx); err != nil {
+		return err
 	}
 	if r.now().closing {
 		return ErrClosed
@@ -84,8 +84,8 @@ func (r *Runtime) Hold(ctx context.Context, reason string, opts ...pause.Option)
 // overrides a Pause, a Stop or a Close. If the resume fails, all are paused as
 // before, and Release or Resume tries it again.
 func (r *Runtime) Release(ctx context.Context, reason string) error {
-	if ctx == nil {
-		return errNilContext
+	if err := r.check(ctx); err != nil {
+		return err
 	}
 	if err := ctx.Err(); err != nil {
 		return fmt.Errorf("release %q: %w", reason, err)

@@ -38,10 +38,18 @@ type operation struct {
 func anyone(*phases.Member) bool      { return true }
 func pauseable(m *phases.Member) bool { return m.Pauseable }
 
-var (
-	errNilContext  = errors.New("the context is nil")
-	errInterrupted = fmt.Errorf("cut short by a later operation: %w", context.Canceled)
-)
+var errInterrupted = fmt.Errorf("cut short by a later operation: %w", context.Canceled)
+
+// check refuses a call that could only end in a nil dereference.
+func (r *Runtime) check(ctx context.Context) error {
+	switch {
+	case r.tree == nil:
+		return errors.New("the runtime was not made by runtime.New")
+	case ctx == nil:
+		return errors.New("the context is nil")
+	}
+	return nil
+}
 
 // prepare gives op its contexts. A deadline that is still ahead becomes its budget.
 func (op *operation) prepare(ctx context.Context) {
@@ -61,8 +69,8 @@ func (op *operation) prepare(ctx context.Context) {
 
 // submit queues an operation, and waits for it unless it would wait for the caller.
 func (r *Runtime) submit(ctx context.Context, op *operation) error {
-	if ctx == nil {
-		return errNilContext
+	if err := r.check(ctx); err != nil {
+		return err
 	}
 	caller, inCall := r.tree.Caller(ctx)
 	r.mu.Lock()
@@ -147,7 +155,7 @@ func (r *Runtime) perform(op *operation, kind phases.Kind, doing phases.State, d
 	j := &phases.Job{Context: context.WithValue(op.ctx, runtimeKey{}, r), Halt: op.halted, Operation: phases.Operation{
 		Kind: kind, Component: op.component, Trigger: op.trigger, Caller: trace.SpanContextFromContext(op.ctx), Began: time.Now(),
 	}}
-	if !op.cancellable { // a start's deadline must not hurry its undoing
+	if !op.cancellable && kind != phases.KindResume { // a start's deadline must not hurry its undoing
 		j.Budget, j.End = op.budget, op.end
 		if op.budget > 0 && !op.end.After(j.Began) { // it has waited its whole budget for its turn
 			j.End = j.Began.Add(op.budget)

@@ -74,7 +74,7 @@ func (r *Runtime) Add(name string, c Component, opts ...ComponentOption) {
 	late := r.facts.begun || r.facts.closing
 	if late {
 		err = errors.New("the runtime has already started: use Attach")
-	} else if err == nil {
+	} else if err == nil && r.tree != nil {
 		_, err = r.tree.Add(spec)
 	}
 	if err != nil {
@@ -120,12 +120,20 @@ type runtimeKey struct{}
 
 // FromContext returns the runtime of the component or actor that ctx belongs to, or nil.
 func FromContext(ctx context.Context) *Runtime {
+	if ctx == nil {
+		return nil
+	}
 	r, _ := ctx.Value(runtimeKey{}).(*Runtime)
 	return r
 }
 
 // Flush exports the spans so far. It gives up on a collector that stalls for a second.
-func (r *Runtime) Flush(ctx context.Context) error { return r.tracer.Flush(ctx) }
+func (r *Runtime) Flush(ctx context.Context) error {
+	if err := r.check(ctx); err != nil {
+		return err
+	}
+	return r.tracer.Flush(ctx)
+}
 
 // Done is closed when the runtime has closed.
 func (r *Runtime) Done() <-chan struct{} { return r.done }

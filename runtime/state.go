@@ -111,6 +111,9 @@ func (r *Runtime) Why() string {
 // AwaitRunning waits until the runtime is running, as after a resume. It
 // returns [ErrClosed] once it never will be.
 func (r *Runtime) AwaitRunning(ctx context.Context) error {
+	if err := r.check(ctx); err != nil {
+		return err
+	}
 	var f facts
 	err := r.changed.Until(ctx, func() bool {
 		f = r.now()

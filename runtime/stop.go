@@ -22,8 +22,8 @@ const lastFlush = 250 * time.Millisecond
 // failure, and closes it. It returns nil after a clean stop, even one during
 // the start. A second signal aborts the close.
 func (r *Runtime) Run(ctx context.Context) error {
-	if ctx == nil {
-		return errNilContext
+	if err := r.check(ctx); err != nil {
+		return err
 	}
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
@@ -110,10 +110,13 @@ func (r *Runtime) StopComponent(ctx context.Context, name string) error {
 // final, and cuts short any start. Every call returns the same result, which is
 // [Runtime.Err]. ctx is treated as by [Runtime.Stop].
 func (r *Runtime) Close(ctx context.Context) error {
-	if ctx == nil {
-		return errNilContext
+	if err := r.check(ctx); err != nil {
+		return err
 	}
 	caller, _ := r.tree.Caller(ctx)
+	if caller != nil {
+		ctx = context.WithoutCancel(ctx) // the caller is not there to wait
+	}
 	r.closeFor(ctx, "Close", nil)
 	if caller != nil && !r.now().closed {
 		return ErrPending
@@ -125,6 +128,9 @@ func (r *Runtime) Close(ctx context.Context) error {
 // Abort closes the runtime and waits for no component. Each is still sent its
 // Stop and Destroy, with a context that is done. The trace is still flushed.
 func (r *Runtime) Abort() {
+	if r.tree == nil {
+		return
+	}
 	r.mu.Lock()
 	r.beginClose(context.Background(), "Abort")
 	for _, op := range r.queue {

@@ -86,8 +86,11 @@ func (s *Scope) contexts() *contexts {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.made.Load() == nil {
-		c := new(contexts)
-		c.run, c.end = context.WithCancelCause(s.parent)
+		c, parent := new(contexts), s.parent
+		if s.ended != nil { // its cause is its own, whatever has become of its parent since
+			parent = context.WithoutCancel(parent)
+		}
+		c.run, c.end = context.WithCancelCause(parent)
 		c.tasks, c.interrupt = context.WithCancelCause(c.run)
 		s.apply(c)
 		s.made.Store(c)

@@ -48,6 +48,8 @@ func Go(ctx context.Context, name string, task func(ctx context.Context) error) 
 func Grace(ctx context.Context) context.Context {
 	if s := Of(ctx); s != nil {
 		return Join(s, ctx)
+	} else if ctx == nil {
+		return context.Background()
 	}
 	return context.WithoutCancel(ctx)
 }

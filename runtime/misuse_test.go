@@ -1,0 +1,135 @@
+package runtime_test
+
+import (
+	"context"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/phases"
+	"github.com/curtain/curtain/runtime"
+)
+
+func TestStartReportsEveryMistakeBeforeItStartsAnything(t *testing.T) {
+	onFakeTime(t, func(r *rig) {
+		twice := worker()
+		r.Add("fine", r.managed("fine", nil))
+		r.add("fine", nil)
+		r.add(" ", nil)
+		r.add("two\nlines", nil)
+		r.add("\x1b[31mred", nil)
+		r.Add("nil", nil)
+		r.Add("nil pointer", (*actors.Ref[int])(nil))
+		r.Add("nil func", runtime.Func(nil))
+		r.Add("nil file", runtime.Closer((*os.File)(nil)))
+		r.add("nil option", nil, nil)
+		r.add("policy", nil, runtime.Supervise(phases.Policy{MaxRestarts: -1}))
+		r.Add("once", twice)
+		r.Add("twice", twice)
+		r.add("orphan", nil, runtime.DependsOn("nobody"))
+		r.add("hen", nil, runtime.DependsOn("egg"))
+		r.add("egg", nil, runtime.DependsOn("hen"))
+		err := r.Start(r.ctx)
+		says(r.t, err, `"fine": duplicate name`, `" " is empty`, `"two\nlines" has a character`, `"\x1b[31mred" has a character`,
+			`"nil": the component is nil`, `"nil pointer": the component is nil`, `"nil func": the component is nil`,
+			`"nil file": the component is nil`, `"nil option": an option is nil`, `"policy": policy has a negative setting`,
+			`"twice": the actor has already been added, as "once"`, `"orphan": unknown dependency "nobody"`,
+			`cycle: "hen" -> "egg" -> "hen"`)
+		equal(r.t, "the error has a raw escape", strings.Contains(err.Error(), "\x1b"), false)
+		r.saw("")
+	})
+}
+
+func TestStartReportsAnOptionThatMakesNoSense(t *testing.T) {
+	for want, option := range map[string]runtime.Option{
+		"an option of New is nil":                 nil,
+		"WithStopTimeout: 0s is not a positive":   runtime.WithStopTimeout(0),
+		"WithStartTimeout: -1s is not a positive": runtime.WithStartTimeout(-time.Second),
+		"WithPhaseTimeout: 0s is not a positive":  runtime.WithPhaseTimeout(1, 0),
+		"WithShutdownBudget: -1ns is not":         runtime.WithShutdownBudget(-1),
+		`WithPhaseName: the name "a\rb"`:          runtime.WithPhaseName(1, "a\rb"),
+		"WithLogger: the logger is nil":           runtime.WithLogger(nil),
+		"WithTracerProvider: the provider is nil": runtime.WithTracerProvider(nil),
+	} {
+		says(t, quietRuntime(option).Start(t.Context()), want)
+	}
+}
+
+// operations are all that change a runtime, but for Close.
+func operations(rt *runtime.Runtime) []hook {
+	return []hook{
+		rt.Start, rt.StartAll, rt.Stop, rt.Pause, rt.Resume, rt.Restart, rt.AwaitRunning,
+		named(rt.Release, "a"), named(rt.StartComponent, "a"), named(rt.StopComponent, "a"), named(rt.Remove, "a"),
+		func(ctx context.Context) error { return rt.Hold(ctx, "a") },
+		func(ctx context.Context) error { return rt.Attach(ctx, "b", runtime.Hooks{}) },
+	}
+}
+
+func TestANilContextIsAnError(t *testing.T) {
+	onFakeTime(t, func(r *rig) {
+		var none context.Context
+		for _, op := range append(operations(r.Runtime), r.Close, r.Run, r.Flush) {
+			says(r.t, op(none), "the context is nil")
+		}
+		equal(r.t, "FromContext", runtime.FromContext(none), nil)
+		equal(r.t, "state", r.State(), phases.StateNew)
+	})
+}
+
+func TestARuntimeNotMadeByNewIsAnError(t *testing.T) {
+	rt := new(runtime.Runtime)
+	rt.Add("a", runtime.Hooks{})
+	for _, op := range append(operations(rt), rt.Close, rt.Run, rt.Flush) {
+		says(t, op(t.Context()), "runtime.New")
+	}
+	rt.Abort()
+}
+
+func TestUseAfterCloseIsAnError(t *testing.T) {
+	onFakeTime(t, func(r *rig) {
+		r.add("a", nil)
+		r.given(r.Start, r.Close)
+		for _, op := range operations(r.Runtime) {
+			matches(r.t, op(r.ctx), runtime.ErrClosed)
+		}
+		r.saw("")
+	})
+}
+
+func TestAddAfterStartIsLoggedAndPartOfTheFinalError(t *testing.T) {
+	logger, log := logInto()
+	onFakeTime(t, func(r *rig) {
+		r.do(r.Start)
+		r.add("late", nil)
+		equal(r.t, "it is logged", strings.Contains(strings.Join(log.take(), ""), "use Attach"), true)
+		says(r.t, r.Close(r.ctx), `add "late"`, "use Attach")
+		r.saw("")
+	}, logger)
+}
+
+func TestAnOperationOnAWrongNameIsAnError(t *testing.T) {
+	onFakeTime(t, func(r *rig) {
+		r.add("a", nil)
+		says(r.t, r.StartComponent(r.ctx, "a"), "has not been started")
+		r.given(r.Start)
+		for _, op := range []func(context.Context, string) error{r.StartComponent, r.StopComponent, r.Remove} {
+			says(r.t, op(r.ctx, "b"), `"b": no component has that name`)
+		}
+		says(r.t, r.Attach(r.ctx, "a", runtime.Hooks{}), "duplicate name")
+		says(r.t, r.Attach(r.ctx, "b", nil), "the component is nil")
+		r.running("a")
+	})
+}
+
+func TestANilFunctionIsReported(t *testing.T) {
+	logger, log := logInto()
+	onFakeTime(t, func(r *rig) {
+		r.Observe(nil)()
+		equal(r.t, "it is logged", strings.Contains(strings.Join(log.take(), ""), "Observe is nil"), true)
+		r.add("a", does{"stop": runtime.Callback(nil)})
+		r.do(r.Start)
+		says(r.t, r.Close(r.ctx), "Callback is nil")
+	}, logger)
+}

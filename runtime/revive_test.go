@@ -1,0 +1,108 @@
+package runtime_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/pause"
+	"github.com/curtain/curtain/phases"
+	"github.com/curtain/curtain/runtime"
+)
+
+func TestWhatAPauseStoppedGetsNoFurtherCall(t *testing.T) {
+	onFakeTime(t, func(r *rig) {
+		r.add("db", nil)
+		r.Add("actor with nothing to do", worker())
+		r.given(r.Start, r.Pause)
+		r.do(r.Close)
+		r.saw("")
+	})
+}
+
+func TestWhatASuspendedMemberNeedsIsStartedForItsStop(t *testing.T) {
+	for want, suspended := range map[string]func(r *rig) runtime.Component{
+		"stop x": func(r *rig) runtime.Component { return r.pauser("x", nil) },
+		"hook x": func(r *rig) runtime.Component { return workerWith(r.noted("x", "hook", nil)) },
+	} {
+		for i := range 4 {
+			onFakeTime(t, func(r *rig) {
+				r.add("low", nil, runtime.Phase(1))
+				r.addFunc("poller", untilCancelled)
+				r.add("db", nil)
+				r.Add("x", suspended(r))
+				r.add("before", nil)
+				r.given(r.Start, []hook{r.Pause, r.hold()}[i%2])
+				r.do([]hook{r.Stop, r.Close}[i/2])
+				r.saw("start low, start db, " + want + ", stop db, stop low")
+			})
+		}
+	}
+}
+
+// pausedWithMail is a paused runtime of a db, and an actor that has a message for it.
+func pausedWithMail(r *rig, db does, pausing hook) {
+	w := worker()
+	r.add("db", db)
+	r.Add("x", w)
+	r.given(r.Start, pausing)
+	succeeds(r.t, w.Tell(r.ctx, r.noted("x", "mail", nil)))
+}
+
+func TestAPausedActorsMailIsHandledAtClose(t *testing.T) {
+	onFakeTime(t, func(r *rig) {
+		pausedWithMail(r, does{"start": takes(time.Second)}, r.Pause)
+		succeeds(r.t, r.timed(time.Second, r.Close))
+		r.saw("start db, mail x, stop db")
+	})
+}
+
+func TestAPausedActorAnswersOneThatStopsBeforeIt(t *testing.T) {
+	onFakeTime(t, func(r *rig) {
+		w := worker()
+		r.add("db", nil)
+		r.Add("x", w)
+		r.add("api", does{"stop": func(ctx context.Context) error {
+			_, err := actors.Ask(ctx, w, func(reply actors.Reply[int]) hook {
+				return func(context.Context) error { reply.Send(1); return nil }
+			})
+			return err
+		}}, runtime.NotPauseable())
+		r.given(r.Start, r.Pause)
+		succeeds(r.t, r.timed(0, r.Close))
+		r.saw("stop api, start db, stop db")
+	})
+}
+
+func TestMailThatCannotBeServedBecomesDeadLetters(t *testing.T) {
+	lose := func(r *rig, takes time.Duration, calls string) {
+		letters := events[phases.DeadLetter](r)
+		says(r.t, r.timed(takes, r.Close), "1 message(s) became dead letters")
+		equal(r.t, "dead letters", len(letters()), 1)
+		r.saw(calls)
+	}
+	onFakeTime(t, func(r *rig) {
+		pausedWithMail(r, nil, r.hold(pause.Strict()))
+		lose(r, 0, "")
+	})
+	onFakeTime(t, func(r *rig) {
+		pausedWithMail(r, does{"start": inTurn(nil, fails)}, r.Pause)
+		lose(r, 0, "start db")
+	})
+	onFakeTime(t, func(r *rig) {
+		pausedWithMail(r, does{"start": inTurn(nil, r.hangs)}, r.Pause)
+		lose(r, 10*time.Second, "start db")
+	})
+}
+
+func TestWhatIsStartedForOneComponentsStopIsPausedAgainWithinTheBudget(t *testing.T) {
+	onFakeTime(t, func(r *rig) {
+		r.add("db", does{"stop": takes(500 * ms)})
+		r.Add("x", r.pauser("x", does{"stop": r.hangs}))
+		r.given(r.Start, r.Pause)
+		equal(r.t, "the error", r.StopComponent(r.within(5*time.Second), "x").Error(), `stop "x" (phase default): still running after 4s`)
+		r.do(r.Resume)
+		r.saw("start db, stop x, stop db, start db")
+	})
+}
