@@ -56,6 +56,7 @@ type Tree struct {
 	mu          sync.Mutex
 	members     []*Member
 	byName      map[string]*Member
+	removed     []*Member // stragglers, which keep their names so that two copies never run at once
 	added       int64
 	supervisors map[Phase]*supervisor
 }
@@ -97,6 +98,10 @@ func (t *Tree) Add(spec *Spec) (*Member, error) {
 	defer t.mu.Unlock()
 	if t.byName[m.Name] != nil {
 		return nil, errors.New("duplicate name: another component has it")
+	}
+	t.removed = slices.DeleteFunc(t.removed, (*Member).quiet)
+	if slices.ContainsFunc(t.removed, func(old *Member) bool { return old.Name == m.Name }) {
+		return nil, errors.New("a removed component of that name is still stopping")
 	}
 	if m.resident != nil && !m.resident.Bind(&m.host) {
 		return nil, fmt.Errorf("the actor has already been added, as %q", m.resident.Host().Name)
@@ -212,6 +217,9 @@ func (t *Tree) Remove(m *Member) {
 		t.members = slices.Delete(t.members, i, i+1)
 	}
 	delete(t.byName, m.Name)
+	if !m.quiet() {
+		t.removed = append(t.removed, m)
+	}
 	for _, dep := range m.deps {
 		delete(dep.dependents, m)
 	}

@@ -143,7 +143,7 @@ func (w *wave) await(b *batch) {
 // send makes a batch of those in b.next that have something to be asked.
 func (w *wave) send(b *batch) {
 	b.requests = b.requests[:0]
-	for i := 0; i < len(b.next); i++ { // a step that is passed over adds to the list
+	for i := 0; i < len(b.next); i++ { //nolint:intrange // a step that is passed over adds to the list
 		if r := b.next[i]; r.origin != nil || w.prepare(b, r) {
 			b.requests = append(b.requests, r)
 		} else {

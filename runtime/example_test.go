@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log"
 	"net/http"
-	"sync"
 
 	"github.com/curtain/curtain/actors"
 	"github.com/curtain/curtain/phases"
@@ -58,9 +57,7 @@ func Example() {
 	rt.Add("poller", runtime.Func(poll))
 	rt.Add("api", api)
 
-	ctx, wait := oneCustomer(rt, api) // a real program passes context.Background(), and is sent SIGTERM
-	defer wait()
-
+	ctx := oneCustomer(rt, api) // a real program passes context.Background(), and is sent SIGTERM
 	if err := rt.Run(ctx); err != nil {
 		log.Fatal(err)
 	}
@@ -73,10 +70,9 @@ func Example() {
 }
 
 // oneCustomer places an order, prints how the service will stop, and ends the context.
-func oneCustomer(rt *runtime.Runtime, api *httpserver.Server) (_ context.Context, wait func()) {
+func oneCustomer(rt *runtime.Runtime, api *httpserver.Server) context.Context {
 	ctx, cancel := context.WithCancel(context.Background())
-	var wg sync.WaitGroup
-	wg.Go(func() {
+	go func() {
 		defer cancel()
 		if rt.AwaitRunning(ctx) != nil {
 			return
@@ -89,8 +85,8 @@ func oneCustomer(rt *runtime.Runtime, api *httpserver.Server) (_ context.Context
 		for _, wave := range rt.Forecast() {
 			fmt.Println(wave.Label+":", wave.Components)
 		}
-	})
-	return ctx, wg.Wait
+	}()
+	return ctx
 }
 
 // announcing returns a component that prints its calls.

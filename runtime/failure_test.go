@@ -309,3 +309,12 @@ func TestAFailureOfInitsTaskIsBeyondAnyRestart(t *testing.T) {
 		matches(r.t, r.Err(), errBoom)
 	})
 }
+
+func TestAStartCancelledWithACauseReportsIt(t *testing.T) {
+	onFakeTime(t, func(r *rig) {
+		ctx, cancel := context.WithCancelCause(r.ctx)
+		r.add("a", does{"start": func(ctx context.Context) error { cancel(errBoom); return untilCancelled(ctx) }})
+		matches(r.t, r.Start(ctx), context.Canceled, errBoom)
+		equal(r.t, "state", r.State(), phases.StateClosed)
+	})
+}

@@ -287,3 +287,16 @@ func TestATaskCanAttachAComponentLazily(t *testing.T) {
 		succeeds(r.t, lazy.Err())
 	})
 }
+
+func TestARemovedStragglerKeepsItsNameUntilItHasStopped(t *testing.T) {
+	onFakeTime(t, func(r *rig) {
+		f := runtime.Func(r.hangs)
+		r.Add("f", f)
+		r.given(r.Start)
+		matches(r.t, r.Remove(r.ctx, "f"), context.DeadlineExceeded)
+		says(r.t, r.Attach(r.ctx, "f", f), "still stopping")
+		r.release()
+		r.given()
+		succeeds(r.t, r.Attach(r.ctx, "f", f))
+	})
+}

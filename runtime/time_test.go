@@ -2,6 +2,7 @@ package runtime_test
 
 import (
 	"context"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -206,4 +207,15 @@ func TestTheEnvironmentWinsOverTheCode(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAPhaseOfManyBlockedStopsCostsOneTimeout(t *testing.T) {
+	onFakeTime(t, func(r *rig) {
+		for i := range 500 {
+			r.add(strconv.Itoa(i), does{"stop": r.hangs}, runtime.Phase(1))
+		}
+		r.given(r.Start)
+		equal(r.t, "stragglers", strings.Count(r.timed(10*time.Second, r.Close).Error(), "still running"), 500)
+		equal(r.t, "stops", len(r.calls.take()), 500)
+	})
 }
