@@ -2,14 +2,13 @@ package actors
 
 import (
 	"context"
-	"reflect"
 
 	"github.com/curtain/curtain/actors/internal/relay"
 	"github.com/curtain/curtain/internal/engine"
 )
 
 type (
-	builder   = func(bind func(reply any)) any
+	builder   = func(bind func(reply any)) (any, error)
 	relayable interface {
 		relay(ctx context.Context, build builder) (await func() (any, error), err error)
 	}
@@ -21,10 +20,6 @@ type (
 func init() {
 	relay.Ask = func(ctx context.Context, ref any, build builder) (func() (any, error), error) {
 		return ref.(relayable).relay(ctx, build)
-	}
-	relay.IsReply = func(t reflect.Type) bool {
-		// The package tells it from a struct that embeds one.
-		return reflect.PointerTo(t).Implements(reflect.TypeFor[bindable]()) && t.PkgPath() == reflect.TypeFor[relayed]().PkgPath()
 	}
 }
 
@@ -54,8 +49,11 @@ func (r *Reply[R]) bind(w *engine.Wait) func() any {
 func (r *Ref[M]) relay(ctx context.Context, build builder) (func() (any, error), error) {
 	ask := &relayed{wait: engine.NewWait()}
 	ask.meta = engine.Meta{Span: spanOf(ctx), Asker: ask}
-	msg := build(func(reply any) { ask.value = reply.(bindable).bind(ask.wait) }).(M)
-	if err := r.send(ctx, &engine.Envelope[M]{Msg: msg, Meta: &ask.meta}, engine.Normal, ask.wait); err != nil {
+	msg, err := build(func(reply any) { ask.value = reply.(bindable).bind(ask.wait) })
+	if err == nil {
+		err = r.send(ctx, &engine.Envelope[M]{Msg: msg.(M), Meta: &ask.meta}, engine.Normal, ask.wait)
+	}
+	if err != nil {
 		return nil, err
 	}
 	return func() (any, error) {

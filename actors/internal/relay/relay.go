@@ -2,18 +2,12 @@
 // do not. Package actors fills it in.
 package relay
 
-import (
-	"context"
-	"reflect"
-)
+import "context"
 
 // Ask queues a message at an *actors.Ref, for an asker that is on another node
 // and whose type of answer is not known here. build makes the message, and may
 // give bind the address of its actors.Reply. actors.Respond answers it too.
-var Ask func(ctx context.Context, ref any, build func(bind func(reply any)) any) (await func() (any, error), err error)
-
-// IsReply reports whether t is an actors.Reply.
-var IsReply func(t reflect.Type) bool
+var Ask func(ctx context.Context, ref any, build func(bind func(reply any)) (any, error)) (await func() (any, error), err error)
 
 // A Guard, embedded in an actor, is asked before each of its messages,
 // whichever behaviour is to take it. Its error fails the message.
