@@ -1,0 +1,105 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+
+	"github.com/asynkron/protoactor-go/actor"
+	protocluster "github.com/asynkron/protoactor-go/cluster"
+	protoetcd "github.com/asynkron/protoactor-go/cluster/clusterproviders/etcd"
+	"github.com/asynkron/protoactor-go/cluster/identitylookup/disthash"
+	"github.com/asynkron/protoactor-go/remote"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/actors/cluster"
+	"github.com/curtain/curtain/actors/cluster/etcd"
+	"github.com/curtain/curtain/runtime"
+)
+
+// Every actor answers a number with the next.
+type (
+	number = *wrapperspb.Int64Value
+	next   struct {
+		Value int64
+		Reply actors.Reply[int64]
+	}
+)
+
+type curtainNode struct {
+	*runtime.Runtime
+	protobuf *cluster.Group[string, number]
+	structs  *cluster.Group[string, next]
+}
+
+func startCurtain(ctx context.Context, endpoint string, hosts bool) (*curtainNode, error) {
+	node := cluster.New("curtain", etcd.Provider(clientv3.Config{Endpoints: []string{endpoint}}))
+	if hosts {
+		cluster.NewGroup(node, "protobuf", func(string) actors.Actor[number] {
+			return actors.Func[number](func(ctx context.Context, n number) error {
+				return actors.Respond(ctx, wrapperspb.Int64(n.Value+1))
+			})
+		})
+		cluster.NewGroup(node, "structs", func(string) actors.Actor[next] {
+			return actors.Func[next](func(_ context.Context, n next) error {
+				n.Reply.Send(n.Value + 1)
+				return nil
+			})
+		})
+	}
+	warnings := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	n := &curtainNode{
+		runtime.New(runtime.WithLogger(warnings)),
+		cluster.Remote[string, number](node, "protobuf"), cluster.Remote[string, next](node, "structs"),
+	}
+	n.Add("cluster", node)
+	return n, n.Start(ctx)
+}
+
+// newPlain has Proto.Cluster's defaults, but for its logging.
+func newPlain(endpoint string, opts ...protocluster.ConfigOption) (*protocluster.Cluster, error) {
+	provider, err := protoetcd.NewWithConfig("/plain", clientv3.Config{Endpoints: []string{endpoint}})
+	if err != nil {
+		return nil, err
+	}
+	system := actor.NewActorSystem(actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger { return slog.New(slog.DiscardHandler) }))
+	return protocluster.New(system, protocluster.Configure("plain", provider, disthash.New(), remote.Configure("127.0.0.1", 0), opts...)), nil
+}
+
+func serve(role, endpoint string) error {
+	if role == "plain" {
+		c, err := newPlain(endpoint, protocluster.WithKinds(protocluster.NewKind("protobuf", actor.PropsFromFunc(func(ctx actor.Context) {
+			if n, ok := ctx.Message().(number); ok {
+				ctx.Respond(wrapperspb.Int64(n.Value + 1))
+			}
+		}))))
+		if err != nil {
+			return err
+		}
+		c.StartMember()
+		return converse()
+	}
+	node, err := startCurtain(context.Background(), endpoint, true)
+	if err == nil {
+		err = converse()
+	}
+	if err != nil {
+		return err
+	}
+	return node.Close(context.Background())
+}
+
+func converse() error {
+	fmt.Println("joined")
+	lines := bufio.NewScanner(os.Stdin)
+	for lines.Scan() {
+		if err := printUsage(); err != nil {
+			return err
+		}
+	}
+	return lines.Err()
+}
