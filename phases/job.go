@@ -162,7 +162,6 @@ func (p *pass) ascend(ctx context.Context) error {
 		if r.Verb == VerbResume {
 			verb = VerbPause
 		}
-		p.job.left.Add(1)
 		one := func(m *Member) bool { return m == r.member }
 		err = join(err, p.newPass(p.job, verb, planStop([]*Member{r.member}, one, p.serial), one).carryOut())
 	}

@@ -5,6 +5,7 @@ import (
 	goruntime "runtime"
 	"runtime/debug"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -59,8 +60,9 @@ func TestAHundredThousandComponentsComeAndGoInFlatMemory(t *testing.T) {
 		cycles /= 10 // which takes as long
 	}
 	staysFlat(t, cycles, func(i int) {
-		succeeds(t, rt.Attach(t.Context(), "session", session, runtime.DependsOn("db"), runtime.Phase(phases.Phase(i))))
-		succeeds(t, rt.Remove(t.Context(), "session"))
+		name := strconv.Itoa(i)
+		succeeds(t, rt.Attach(t.Context(), name, session, runtime.DependsOn("db"), runtime.Phase(phases.Phase(i))))
+		succeeds(t, rt.Remove(t.Context(), name))
 	})
 	succeeds(t, rt.Close(t.Context()))
 	equal(t, "stops", stops, warmUp+cycles)

@@ -98,11 +98,18 @@ func TestMailThatCannotBeServedBecomesDeadLetters(t *testing.T) {
 
 func TestWhatIsStartedForOneComponentsStopIsPausedAgainWithinTheBudget(t *testing.T) {
 	onFakeTime(t, func(r *rig) {
-		r.add("db", does{"stop": takes(500 * ms)})
+		r.Add("db", r.pauser("db", does{"pause": takes(500 * ms)}))
 		r.Add("x", r.pauser("x", does{"stop": r.hangs}))
 		r.given(r.Start, r.Pause)
 		equal(r.t, "the error", r.StopComponent(r.within(5*time.Second), "x").Error(), `stop "x" (phase default): still running after 4s`)
 		r.do(r.Resume)
-		r.saw("start db, stop x, stop db, start db")
+		r.saw("resume db, stop x, pause db, resume db")
+	})
+	onFakeTime(t, func(r *rig) {
+		r.add("db", does{"stop": inTurn(nil, r.hangs)})
+		r.Add("x", managedPauser{r.managed("x", does{"destroy": takes(500 * ms)}), takes(0), takes(0)})
+		r.given(r.Start, r.Pause)
+		equal(r.t, "the error", r.Remove(r.within(5*time.Second), "x").Error(), `stop "db" (phase default): still running after 4s`)
+		r.saw("start db, stop x, stop db, destroy x")
 	})
 }
