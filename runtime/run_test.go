@@ -2,12 +2,24 @@ package runtime_test
 
 import (
 	"context"
+	"os"
+	"os/signal"
 	"testing"
+	"time"
 
 	"github.com/curtain/curtain/runtime"
 )
 
-// These run on real time, as os/signal cannot be used in a synctest bubble.
+func TestRunWorksOnFakeTimeOnceSignalsHaveBeenUsedOutsideIt(t *testing.T) {
+	_, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	stop()
+	onFakeTime(t, func(r *rig) {
+		r.add("a", does{"stop": takes(time.Second)})
+		r.ctx = r.within(time.Hour)
+		succeeds(r.t, r.timed(time.Hour+time.Second, r.Run))
+		r.saw("start a, stop a")
+	})
+}
 
 func TestRunReturnsNilWhenItsContextEnds(t *testing.T) {
 	for _, when := range []string{"before the start", "during the start", "after the start"} {
