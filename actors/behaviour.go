@@ -8,8 +8,8 @@ import (
 	"github.com/curtain/curtain/internal/engine"
 )
 
-// ErrStash, returned from Receive, sets the message aside until [Unstash] or a
-// restart. A stash holds as many as the mailbox. What is still in it when the
+// ErrStash is returned from Receive to set the message aside until [Unstash] or
+// a restart. A stash holds as many as the mailbox. What is still in it when the
 // actor ends becomes dead letters.
 var ErrStash = errors.New("stash the message")
 

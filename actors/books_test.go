@@ -54,10 +54,12 @@ type parcel struct {
 
 // books is a random system of actors, and the record of its messages.
 type books struct {
-	t    *testing.T
-	tick time.Duration
-	// One team can always make progress, so its sends have no timeout.
-	oneTeam   bool
+	t       *testing.T
+	tick    time.Duration
+	oneTeam bool
+	// One team can always make progress, so its sends have no timeout until it is divided.
+	divided   context.Context
+	hangs     bool // some parcels outlast every timeout, and only the balance is checked
 	farewells atomic.Int32
 
 	mu      sync.Mutex
@@ -71,6 +73,12 @@ func (b *books) locked(do func()) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	do()
+}
+
+func (b *books) wrong(format string, args ...any) {
+	if b.t.Helper(); !b.hangs {
+		b.t.Errorf(format, args...)
+	}
 }
 
 func random(seed uint64) *rand.Rand { return rand.New(rand.NewPCG(seed, 0)) }
@@ -88,11 +96,9 @@ func (b *books) target(r *rand.Rand) *actors.Ref[*parcel] {
 func (b *books) send(ctx context.Context, r *rand.Rand, from string, hops int) {
 	to, p := b.target(r), &parcel{from: from, seed: r.Uint64(), hops: hops}
 	b.locked(func() { b.parcels = append(b.parcels, p); p.number = len(b.parcels) })
-	if !b.oneTeam {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, 50*b.tick)
-		defer cancel()
-	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(b.divided, func() { time.AfterFunc(50*b.tick, cancel) })()
 	var err error
 	how := oneOf(r, to.Tell, to.Tell, to.TryTell, nil)
 	if how != nil {
@@ -162,8 +168,8 @@ func (c *clerk) OnStart(ctx context.Context) error {
 }
 
 func (c *clerk) Receive(ctx context.Context, p *parcel) error {
-	if c.turns++; ctx.Err() != nil {
-		c.t.Errorf("%s got a parcel with a dead context: %v", c.path, context.Cause(ctx))
+	if c.turns++; errors.Is(context.Cause(ctx), scope.ErrStopping) { // an abandoned start has another cause
+		c.wrong("%s got a parcel with a dead context: %v", c.path, context.Cause(ctx))
 	}
 	r := random(p.seed)
 	fate := r.IntN(60)
@@ -175,7 +181,7 @@ func (c *clerk) Receive(ctx context.Context, p *parcel) error {
 		p.tried++
 		if route := [2]string{p.from, c.path}; !p.stashed {
 			if c.latest[route] > p.number {
-				c.t.Errorf("%q: parcel %d came after %d", route, p.number, c.latest[route])
+				c.wrong("%q: parcel %d came after %d", route, p.number, c.latest[route])
 			}
 			c.latest[route] = p.number
 		}
@@ -193,6 +199,10 @@ func (c *clerk) Receive(ctx context.Context, p *parcel) error {
 		return errBoom
 	case 6, 7, 8, 9:
 		_ = actors.Unstash(ctx)
+	case 12:
+		if c.hangs {
+			time.Sleep(oneOf(r, 15*time.Second, time.Minute))
+		}
 	case 10, 11:
 		_ = scope.Go(ctx, "task", func(ctx context.Context) error {
 			c.dawdle(r, 5)
@@ -209,7 +219,7 @@ func (c *hookedClerk) OnStart(ctx context.Context) error {
 	err := c.clerk.OnStart(ctx)
 	c.locked(func() {
 		if c.living[c.path] {
-			c.t.Errorf("%s has two instances", c.path)
+			c.wrong("%s has two instances", c.path)
 		}
 		c.living[c.path] = err == nil
 	})
@@ -240,7 +250,7 @@ func (c *hookedClerk) OnStop(ctx context.Context) error {
 	}
 	c.locked(func() {
 		if !c.living[c.path] {
-			c.t.Errorf("%s stopped twice", c.path)
+			c.wrong("%s stopped twice", c.path)
 		}
 		delete(c.living, c.path)
 	})
@@ -274,13 +284,27 @@ func (b *books) build(r *rand.Rand, rt *runtime.Runtime) {
 func storm(t *testing.T, seed uint64, tick time.Duration) {
 	r, ctx := random(seed), context.Background()
 	b := &books{t: t, tick: tick, oneTeam: r.IntN(2) == 0, latest: map[[2]string]int{}, living: map[string]bool{}}
+	b.hangs = tick == time.Millisecond && seed%5 == 4
 	rt := runtime.New(runtime.WithLogger(slog.New(slog.DiscardHandler)))
+	var divide context.CancelFunc
+	b.divided, divide = context.WithCancel(ctx)
+	defer divide()
+	if !b.oneTeam {
+		divide()
+	}
+	paused := false
 	closed := make(chan struct{})
 	rt.Observe(func(event phases.Event) {
 		var err error
 		switch e := event.(type) {
 		case phases.DeadLetter:
 			b.locked(func() { e.Message.(*parcel).dead++ })
+		case phases.OperationBegan:
+			if e.Component == "" {
+				paused = e.Kind == phases.KindPause
+			} else if paused { // one component goes on while the rest do not
+				divide()
+			}
 		case phases.CallEnded:
 			err = e.Err
 		case phases.Failed:
@@ -291,7 +315,7 @@ func storm(t *testing.T, seed uint64, tick time.Duration) {
 			}
 		}
 		if errors.Is(err, context.DeadlineExceeded) {
-			t.Errorf("a straggler: %v\n%s", err, stackOf(err))
+			b.wrong("a straggler: %v\n%s", err, stackOf(err))
 		}
 	})
 	b.build(r, rt)
@@ -326,7 +350,9 @@ func storm(t *testing.T, seed uint64, tick time.Duration) {
 	}
 	_ = rt.Close(ctx)
 	senders.Wait()
-	<-closed
+	if <-closed; b.hangs {
+		time.Sleep(time.Hour)
+	}
 	b.locked(b.balance)
 }
 
@@ -345,7 +371,7 @@ func (b *books) balance() {
 	}
 	for path, living := range b.living {
 		if living {
-			b.t.Errorf("%s never got its stop hook", path)
+			b.wrong("%s never got its stop hook", path)
 		}
 	}
 }

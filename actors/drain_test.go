@@ -3,6 +3,8 @@ package actors_test
 import (
 	"context"
 	"errors"
+	"fmt"
+	"log/slog"
 	"strings"
 	"testing"
 	"time"
@@ -184,7 +186,7 @@ func TestAHungActorIsCutOffAndItsTeammatesStillGetTheirHooks(t *testing.T) {
 		a := w.add("a", hooks{start: spawn(&child, "child", bare), stop: w.note("stop a")}.produce)
 		last := w.add("last", hooks{stop: w.note("stop last")}.produce)
 		w.do(w.rt.Start)
-		w.do(tell(child, hang), times(3, tell(child, nothing)), ask(a, nothing))
+		w.do(ask(last, tell(child, hang)), times(3, tell(child, nothing)), ask(a, nothing))
 		w.do(tell(last, w.expecting(ask(child, nothing), actors.ErrStopped)))
 		var err error
 		w.takes(10*time.Second, func(context.Context) error { err = w.rt.ExpectFailure(); return nil })
@@ -206,6 +208,20 @@ func TestAChildsOwnStopHasItsPhasesTimeout(t *testing.T) {
 		w.fails(child.Stop, context.DeadlineExceeded, `"a/child/leaf" is handling`)
 		w.sawInAnyOrder("cancelled", "stop child")
 	})
+}
+
+func TestAChildMayStopAtTheMomentItsTeamDoes(t *testing.T) {
+	for range 200 {
+		inWorld(t, func(w *world) {
+			var child ref
+			w.started(hooks{start: spawn(&child, "child", bare)}.produce)
+			for i := range 50 {
+				w.do(tell(child, spawn(new(ref), fmt.Sprint(i), hooks{}.produce)))
+			}
+			w.do(tell(child, steps(sleep(time.Second), child.Stop)))
+			w.takes(time.Second, steps(sleep(time.Second), w.rt.Close))
+		}, runtime.WithLogger(slog.New(slog.DiscardHandler)))
+	}
 }
 
 func TestAPausedActorKeepsItsStateAndItsMail(t *testing.T) {
@@ -260,13 +276,25 @@ func TestAPausingActorServesWhileATeammateWaitsOnIt(t *testing.T) {
 	}
 }
 
-func TestAPausingTeamServesTheChildrenOfAMemberThatRestarts(t *testing.T) {
+func TestAPausingTeamServesTheTasksAndChildrenOfAMemberThatRestarts(t *testing.T) {
 	inWorld(t, func(w *world) {
 		b := w.add("b", bare)
 		a := w.started(hooks{start: spawn(new(ref), "child", hooks{stop: ask(b, w.note("flushed"))}.produce)}.produce)
-		w.do(tell(a, steps(sleep(time.Second), crash)), w.rt.Pause)
-		w.saw("flushed")
+		w.do(tell(a, steps(task(graceful(steps(sleep(time.Millisecond), ask(b, w.note("task"))))), sleep(time.Second), crash)), w.rt.Pause)
+		w.saw("task", "flushed")
 		w.lost(1, "a", errBoom)
+	})
+}
+
+func TestAPauseWaitsForAndServesAChildThatIsStopping(t *testing.T) {
+	inWorld(t, func(w *world) {
+		var child ref
+		a := w.started(hooks{start: spawn(&child, "child", bare)}.produce)
+		w.do(tell(child, steps(sleep(time.Second), ask(a, w.note("served")))))
+		stopped := w.meanwhile(child.Stop)
+		w.takes(time.Second, w.rt.Pause)
+		w.do(stopped)
+		w.saw("served")
 	})
 }
 

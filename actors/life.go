@@ -66,7 +66,8 @@ func (n *node[M]) spawn(ctx context.Context) error {
 	return err
 }
 
-// start starts a node that New made. If that fails, it keeps its mail.
+// start starts a node that New made. If that fails, a component keeps its
+// mail, which its runtime answers for.
 func (n *node[M]) start(ctx context.Context) error {
 	owner, err := n.owner(ctx)
 	if err != nil {
@@ -83,7 +84,9 @@ func (n *node[M]) start(ctx context.Context) error {
 	return n.box.Call(ctx, func() error {
 		n.home, n.instance, n.behaviour = home, nil, nil
 		err := n.open(nil, span)
-		if err != nil && n.box.Draining() == nil {
+		if err != nil && !n.resident() {
+			n.box.Finish(err)
+		} else if err != nil && n.box.Draining() == nil {
 			n.box.Detach()
 		}
 		return err
@@ -244,6 +247,7 @@ func (n *node[M]) dismantle(failure error) error {
 		n.setFailure(failure)
 	}
 	s.Interrupt(scope.ErrStopping)
+	defer n.box.Vacate()()
 	timeout := n.box.Host().Timeout()
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
@@ -251,13 +255,7 @@ func (n *node[M]) dismantle(failure error) error {
 	if err := n.box.AwaitTasks(ctx); err != nil {
 		errs = append(errs, fmt.Errorf("a task is still running after %v: %w", timeout, err))
 	}
-	n.box.Change(engine.Restarting, 0)
-	defer n.box.Change(0, engine.Restarting)
-	if children := n.box.Children(); children != nil {
-		w := n.box.AwaitingChildren()
-		errs = append(errs, engine.Retire(scope.ErrStopping, children...).Wait(context.Background()))
-		w.Unlink()
-	}
+	errs = append(errs, engine.Retire(scope.ErrStopping, n.box.Children()...).Wait(context.Background()))
 	ctx, cancel = context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	errs = append(errs, n.Hook(ctx, engine.HookStop))

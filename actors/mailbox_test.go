@@ -260,6 +260,25 @@ func TestWaitingOnAnActorThatIsNotServingFromAStartIsAnError(t *testing.T) {
 
 func task(j job) job { return func(ctx context.Context) error { return scope.Go(ctx, "task", j) } }
 
+func traced(j job) job {
+	span := trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{1}, SpanID: trace.SpanID{7: 2}})
+	return func(ctx context.Context) error { return j(trace.ContextWithSpanContext(ctx, span)) }
+}
+
+func (w *world) noteSpan(ctx context.Context) error {
+	return w.note(trace.SpanContextFromContext(ctx).SpanID())(ctx)
+}
+
+func TestOnlyAChildsStartBelongsToItsSpawnersSpan(t *testing.T) {
+	inWorld(t, func(w *world) {
+		var life context.Context
+		a := w.started(bare)
+		start := steps(w.noteSpan, task(w.noteSpan), func(ctx context.Context) error { life = ctx; return nil })
+		w.do(traced(tell(a, spawn(new(ref), "child", hooks{start: start}.produce))), func(context.Context) error { return w.noteSpan(life) })
+		w.saw("0000000000000002", "0000000000000000", "0000000000000000")
+	})
+}
+
 func TestASendersSpanFollowsItsMessage(t *testing.T) {
 	inWorld(t, func(w *world) {
 		pool := actors.NewPool(2, actors.RoundRobin[job](), bare)
@@ -272,10 +291,8 @@ func TestASendersSpanFollowsItsMessage(t *testing.T) {
 		if err := topic.Subscribe(a); err != nil {
 			w.Fatal(err)
 		}
-		noteSpan := func(ctx context.Context) error { return w.note(trace.SpanContextFromContext(ctx).SpanID())(ctx) }
-		journey := tell(a, ask(pool, tell(group.Ref(1), tell(topic.Ref, noteSpan))))
-		span := trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{1}, SpanID: trace.SpanID{7: 2}})
-		w.do(func(ctx context.Context) error { return journey(trace.ContextWithSpanContext(ctx, span)) }, journey)
+		journey := tell(a, ask(pool, tell(group.Ref(1), tell(topic.Ref, w.noteSpan))))
+		w.do(traced(journey), journey)
 		w.saw("0000000000000002", "0000000000000000")
 	})
 }

@@ -2,6 +2,9 @@ package actors_test
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"io/fs"
 	"math"
 	"testing"
 	"time"
@@ -96,6 +99,7 @@ func TestAContextThatIsNilOrNoActorsIsRefused(t *testing.T) {
 func TestMistakesWithinAnActorAreNamed(t *testing.T) {
 	inWorld(t, func(w *world) {
 		floats := actors.NewGroup(func(float64) actors.Actor[job] { return bare() })
+		topic := actors.NewTopic[job]()
 		w.rt.Add("floats", floats)
 		a := w.started(bare)
 		for _, c := range []struct {
@@ -117,12 +121,36 @@ func TestMistakesWithinAnActorAreNamed(t *testing.T) {
 			{func(ctx context.Context) error { return actors.Respond(ctx, 1) }, "not a plain actor's request"},
 			{func(ctx context.Context) error { _, err := actors.Ask[job, int](ctx, a, nil); return err }, "is nil"},
 			{tell(floats.Ref(math.NaN()), nothing), "not equal to itself"},
+			{subscribe(topic, topic.Ref), "subscribe to itself"},
 			{actors.New(bare).Stop, "not been added"},
 		} {
 			w.fails(ask(a, c.mistake), nil, c.want)
 		}
 		w.do(tell(a, task(become(bare()))))
 		w.is(w.failed()[0].Err, nil, "a task cannot change its actor")
+	})
+}
+
+func TestANilPointerAsAnErrorIsAPanicOfItsActor(t *testing.T) {
+	typedNil := func(context.Context) error { return (*fs.PathError)(nil) }
+	inWorld(t, func(w *world) {
+		var child ref
+		a := w.started(bare)
+		w.fails(ask(a, typedNil), nil, "nil pointer")
+		w.do(ask(a, task(typedNil)), ask(a, after("x", 1, typedNil)), sleep(time.Second))
+		w.lost(1, "a", nil, "nil pointer")
+		equal(w, len(w.failed()), 3)
+		w.do(ask(a, spawn(&child, "child", hooks{stop: typedNil}.produce)))
+		w.fails(child.Stop, nil, "nil pointer")
+	})
+}
+
+func TestACancellationHidesNoErrorThatIsJoinedToIt(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.started(hooks{stop: func(context.Context) error {
+			return fmt.Errorf("flush: %w", errors.Join(context.Canceled, errBoom))
+		}}.produce)
+		w.is(w.rt.ExpectFailure(), errBoom)
 	})
 }
 

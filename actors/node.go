@@ -134,7 +134,7 @@ func (n *node[M]) handleWithMeta(e *engine.Envelope[M]) {
 	if meta.Asker != nil {
 		n.asking.Store(meta)
 	}
-	err := n.behaviour.Receive(ctx, e.Msg)
+	err := engine.Vet(n.behaviour.Receive(ctx, e.Msg))
 	if meta.Asker != nil && n.asking.Swap(nil) == nil {
 		return // the actor was cut off, and the asker has been told
 	}

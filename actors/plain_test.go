@@ -3,7 +3,9 @@ package actors_test
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	goruntime "runtime"
+	"sync"
 	"testing"
 	"time"
 
@@ -199,6 +201,56 @@ func TestAPanicWhileAPlainActorStopsDoesNotBringItBack(t *testing.T) {
 	}
 }
 
+func TestARestartNeverOverridesThePlainTreesStop(t *testing.T) {
+	var mu sync.Mutex
+	stopped := map[string]bool{}
+	var props *actor.Props
+	props = actor.PropsFromFunc(func(c actor.Context) {
+		switch msg := c.Message().(type) {
+		case *actor.Started, *actor.Stopped:
+			mu.Lock()
+			defer mu.Unlock()
+			equal(t, stopped[c.Self().Id], false)
+			stopped[c.Self().Id] = is[*actor.Stopped](msg)
+		case int:
+			for i := 0; i < 3 && msg > 0; i++ {
+				child := c.Spawn(props)
+				c.Send(child, msg-1)
+				c.Send(child, errBoom)
+			}
+		case error:
+			panic(msg)
+		}
+	})
+	for range 100 {
+		inWorld(t, func(w *world) {
+			a := actors.New(actors.Props(props))
+			rt := runtime.New(runtime.WithLogger(slog.New(slog.DiscardHandler)))
+			rt.Add("a", a)
+			w.do(rt.Start)
+			w.takes(0, steps(send(a.PID(), 3), func(ctx context.Context) error { _ = rt.Close(ctx); return nil }))
+		})
+	}
+	for id, did := range stopped {
+		if !did {
+			t.Errorf("%s never stopped", id)
+		}
+	}
+}
+
+func TestPropsAreNotChangedByUse(t *testing.T) {
+	inWorld(t, func(w *world) {
+		props := w.plainProps("plain", is[int])
+		a := actors.New(actors.Props(props))
+		w.rt.Add("a", a)
+		w.do(w.rt.Start, w.rt.Pause)
+		pid := actors.System().Root.Spawn(props)
+		defer actors.System().Root.Stop(pid)
+		w.do(send(pid, 1))
+		w.saw("plain int")
+	})
+}
+
 func TestAPlainActorThatStopsItselfStopsItsComponent(t *testing.T) {
 	inWorld(t, func(w *world) {
 		a := actors.New(actors.Props(w.plainProps("a", is[int])))
@@ -217,6 +269,32 @@ func TestASendByNameDuringASpawnIsKept(t *testing.T) {
 		}))
 		w.do(w.rt.Start, tellPlain(a, func(c actor.Context) { c.Spawn(early) }))
 		w.saw("child int")
+	})
+}
+
+func TestAPlainActorThatNeverAnswersStopIsAStragglerAndIsEnded(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.rt.Add("a", actors.New(actors.Protocol(actor.PropsFromFunc(func(c actor.Context) {
+			switch c.Message().(type) {
+			case *phases.Start:
+				c.Respond(&phases.Started{})
+			case *actor.Stopped:
+				_ = w.note("ended")(w.ctx)
+			}
+		}))))
+		w.do(w.rt.Start)
+		w.is(w.rt.ExpectFailure(), context.DeadlineExceeded, `stop "a"`)
+		w.saw("ended")
+	})
+}
+
+func TestPoolsAndMembersHavePIDs(t *testing.T) {
+	inWorld(t, func(w *world) {
+		g, pool := w.group(func(string) hooks { return hooks{} }), actors.NewPool(1, actors.RoundRobin[job](), bare)
+		w.rt.Add("pool", pool)
+		w.do(w.rt.Start)
+		w.do(send(g.Ref("x").PID(), job(w.notePath)), send(pool.PID(), job(w.notePath)))
+		w.saw("g/x", "pool/0")
 	})
 }
 

@@ -49,14 +49,15 @@ func (n *node[M]) report(err error, action phases.Action, backoff time.Duration)
 	}
 }
 
-// Fail fails the present instance, for its task or its child.
+// Fail fails the present instance, for its task or its child. In a pause that
+// waits, as its children's drain and its stop hook may need what is paused.
 func (n *node[M]) Fail(err error) {
 	if n.cfg.family { // its other members serve on, in its context
 		n.box.Parent().Escalate(err)
 		return
 	}
 	failing := n.scope.Load()
-	n.box.Do(func() {
+	n.box.DoUnpaused(func() {
 		if n.instance != nil && n.scope.Load() == failing {
 			n.failed(err, false)
 		} else { // it was already on its way out
@@ -151,7 +152,7 @@ func (n *node[M]) restartWithSibling(backoff time.Duration) {
 		n.restartOthers(n.box.Children(), backoff)
 		return
 	}
-	n.box.Do(func() {
+	n.box.DoUnpaused(func() {
 		if n.instance != nil && n.box.Draining() == nil && !n.box.Has(engine.Ended) {
 			n.report(n.dismantle(nil), phases.ActionRestart, backoff)
 			n.box.Change(engine.Asleep|engine.Backoff, 0)

@@ -47,6 +47,21 @@ func TestAFailingTaskRestartsItsActor(t *testing.T) {
 	})
 }
 
+func TestAFailureInAPauseIsDealtWithAfterIt(t *testing.T) {
+	inWorld(t, func(w *world) {
+		b := w.add("b", bare)
+		a := w.started(hooks{start: w.note("start"), stop: ask(b, w.note("flushed"))}.produce)
+		failInPause := steps(ask(a, task(steps(sleep(time.Second), refuse))), w.rt.Pause, sleep(time.Hour))
+		w.do(failInPause)
+		w.saw("start")
+		w.do(w.rt.Resume, sleep(time.Second))
+		w.saw("flushed", "start")
+		w.do(failInPause)
+		w.is(w.rt.ExpectFailure(), errBoom)
+		w.saw("flushed")
+	})
+}
+
 func TestACrashedInstancesStopHookLeavesNoChildOrTaskBehind(t *testing.T) {
 	inWorld(t, func(w *world) {
 		a := w.started(hooks{stop: steps(
@@ -67,6 +82,17 @@ func TestAChildCannotDeadlockItsRestartingParent(t *testing.T) {
 	})
 }
 
+func TestATaskCannotDeadlockItsRestartingActor(t *testing.T) {
+	inWorld(t, func(w *world) {
+		a := w.started(bare)
+		late := w.expecting(ask(a, nothing), actors.ErrDeadlock)
+		w.do(tell(a, task(graceful(steps(sleep(time.Second), late)))), tell(a, task(graceful(steps(sleep(3*time.Second), late)))))
+		w.takes(2*time.Second, w.expecting(ask(a, steps(sleep(2*time.Second), crash)), errBoom))
+		w.do(sleep(2 * time.Second))
+		w.takes(0, ask(a, nothing))
+	})
+}
+
 func TestBackoffDoublesWithJitterUntilTheBudgetClosesTheRuntime(t *testing.T) {
 	inWorld(t, func(w *world) {
 		var child ref
@@ -75,9 +101,9 @@ func TestBackoffDoublesWithJitterUntilTheBudgetClosesTheRuntime(t *testing.T) {
 			actors.Supervise(phases.Policy{Action: phases.ActionEscalate}))
 		w.do(w.crash(child))
 		jittered := false
-		for i, most := range []time.Duration{1, 2, 4, 8, 8} {
+		for i, most := range []time.Duration{time.Second, 2 * time.Second, 4 * time.Second, 8 * time.Second, 8 * time.Second} {
 			backoff := w.failed()[i].Backoff
-			if most *= time.Second; backoff > most || backoff < most*3/4 {
+			if backoff > most || backoff < most*3/4 {
 				w.Errorf("back-off %d is %v, want a little under %v", i, backoff, most)
 			}
 			jittered = jittered || backoff != most

@@ -14,6 +14,10 @@ import (
 // retryTick is how soon a timer that a stopping or pausing team held back asks again.
 const retryTick = 5 * time.Millisecond
 
+// soonest is the least that a clock is set to. In a synctest bubble, setting two
+// at once that are already due crashes Go 1.26's race detector.
+const soonest = time.Nanosecond
+
 // idleKey is the idle timeout's. No other key is empty.
 const idleKey = ""
 
@@ -29,7 +33,7 @@ type timer struct {
 // replaces the timer with that key, whose message then never comes. Timers end
 // with the instance, stand still in a pause, and do not keep a drain waiting.
 func After[M any](ctx context.Context, key string, d time.Duration, msg M) error {
-	return schedule(ctx, key, &timer{left: d}, msg)
+	return schedule(ctx, key, &timer{left: max(d, soonest)}, msg)
 }
 
 // Every is [After], again and again. Ticks that the actor is too busy for are
@@ -117,7 +121,7 @@ func (n *node[M]) tick(key string, t *timer) {
 				delete(r.timers, key)
 				return
 			}
-			t.due = t.due.Add((time.Since(t.due)/t.period + 1) * t.period)
+			t.due = t.due.Add(time.Since(t.due).Truncate(t.period)).Add(t.period)
 			t.clock.Reset(time.Until(t.due))
 		})
 	case n.box.InTeam():
@@ -134,7 +138,7 @@ func (n *node[M]) freeze() {
 	for _, t := range r.timers {
 		if !t.due.IsZero() {
 			t.clock.Stop()
-			t.left, t.due = time.Until(t.due), time.Time{}
+			t.left, t.due = max(time.Until(t.due), soonest), time.Time{}
 		}
 	}
 	r.mu.Unlock()

@@ -2,6 +2,7 @@ package actors
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -39,6 +40,9 @@ func NewTopic[M any](opts ...Option) *Topic[M] {
 func (t *Topic[M]) Subscribe(to *Ref[M]) error {
 	if t == nil || t.Ref == nil || to == nil || to.node == nil {
 		return errNoActor
+	}
+	if to == t.Ref {
+		return errors.New("a topic cannot subscribe to itself")
 	}
 	ctx, unwatch := context.WithCancel(context.Background())
 	t.change(to, &subscription[M]{to, unwatch})

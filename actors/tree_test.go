@@ -42,6 +42,19 @@ func TestActorsHavePathsAndCanBeLookedUp(t *testing.T) {
 	})
 }
 
+func TestAnActorThatAComponentOwnsHasThatComponentsPath(t *testing.T) {
+	inWorld(t, func(w *world) {
+		var leaf, found ref
+		inner := actors.New(hooks{start: spawn(&leaf, "leaf", bare)}.produce)
+		w.rt.Add("owner", runtime.Hooks{OnStart: inner.Start})
+		a := w.started(bare)
+		for path, want := range map[string]ref{"owner": inner, "owner/leaf": leaf} {
+			w.do(ask(a, lookup(&found, path)))
+			equal(w, found, want)
+		}
+	})
+}
+
 func TestANameIsUniqueAmongLivingSiblings(t *testing.T) {
 	inWorld(t, func(w *world) {
 		var child ref
@@ -133,6 +146,15 @@ func TestAStoppedActorStartsAgainAtTheSameAddress(t *testing.T) {
 		w.fails(tell(a, nothing), actors.ErrStopped)
 		w.do(w.rt.Start, tell(a, w.note("again")))
 		w.saw("start a", "stop a", "start a", "again")
+	})
+}
+
+func TestTheMailOfAnOwnedActorThatCannotStartIsDeadLetters(t *testing.T) {
+	inWorld(t, func(w *world) {
+		inner := actors.New(hooks{start: refuse}.produce)
+		w.do(tell(inner, nothing))
+		w.fails(ask(w.started(bare), inner.Start), errBoom)
+		w.lost(1, "a", actors.ErrStopped, "boom")
 	})
 }
 

@@ -11,20 +11,20 @@ type Flag = uint32
 
 // The flags that a cell's [Life] sets and reads.
 const (
-	Unstarted  Flag = 1 << iota // keeps its mail until it is started
-	Paused                      // keeps its mail until it is resumed or drained
-	Backoff                     // keeps its mail until its restart is due or it is drained
-	Asleep                      // is to be woken before its next message
-	Starting                    // a host within a call that starts it
-	Unordered                   // its children may end concurrently
-	Anonymous                   // sends by PID, which names no sender
-	Stashing                    // holds mail outside its mailbox
-	Restarting                  // accepts no child or task until its next instance
-	Escalated                   // awaits its owner's verdict, and is woken only by mail
+	Unstarted Flag = 1 << iota // keeps its mail until it is started
+	Paused                     // keeps its mail until it is resumed or drained
+	Backoff                    // keeps its mail until its restart is due or it is drained
+	Asleep                     // is to be woken before its next message
+	Starting                   // a host within a call that starts it
+	Unordered                  // its children may end concurrently
+	Anonymous                  // sends by PID, which names no sender
+	Stashing                   // holds mail outside its mailbox
+	Escalated                  // awaits its owner's verdict, and is woken only by mail
 	Ended
 
 	shut     // accepts no mail
 	closing  // accepts no child or task
+	vacating // nor does this one, until its next instance
 	teamed   // has a team
 	retiring // is stopping apart from its parent
 	crowded  // a sender waits for room
@@ -92,6 +92,7 @@ type rare struct {
 	children list[Cell]
 	named    map[string]*Cell
 	jobs     []func()
+	held     []func() // jobs that wait for the end of a pause
 	changed  Signal
 	out, in  list[Wait] // under the graph's lock
 	lastDuty uint64     // likewise: the latest promise when it became [waited]
@@ -136,6 +137,25 @@ func (c *Cell) Do(job func()) {
 	c.commit()
 }
 
+// DoUnpaused is Do, but a paused cell keeps the job until it is resumed or drained.
+func (c *Cell) DoUnpaused(job func()) {
+	c.Do(func() {
+		c.mu.Lock()
+		if c.resting() {
+			c.more().held = append(c.more().held, job)
+			c.mu.Unlock()
+			return
+		}
+		c.mu.Unlock()
+		job()
+	})
+}
+
+func (c *Cell) resting() bool {
+	t := c.team.Load()
+	return c.Has(Paused) && (t == nil || !t.released.Load())
+}
+
 // Call does a job on c's turn, and waits for its result.
 func (c *Cell) Call(ctx context.Context, job func() error) error {
 	w := NewWait()
@@ -148,6 +168,9 @@ func (c *Cell) Call(ctx context.Context, job func() error) error {
 
 // commit ends every change that is made under the lock. It unlocks.
 func (c *Cell) commit() {
+	if r := c.rare.Load(); r != nil && r.held != nil && !c.resting() {
+		r.jobs, r.held = append(r.jobs, r.held...), nil
+	}
 	wake := !c.active && c.due()
 	if wake {
 		c.active = true
@@ -192,7 +215,7 @@ func (c *Cell) recount() {
 		return
 	}
 	t := c.team.Load()
-	busy := c.active || (c.Has(cutOff) || !t.pausing) && c.tasks+c.retirees > 0
+	busy := c.active || c.retirees > 0 || c.tasks > 0 && (c.Has(cutOff) || !t.pausing)
 	c.count(busy)
 }
 

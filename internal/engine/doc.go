@@ -7,6 +7,6 @@
 // another; together they form the graph in which deadlocks are found. An
 // [Address] makes a cell a Proto.Actor actor.
 //
-// Locks nest in one order: parent cell, child cell, wait graph. No user code
+// Locks nest in one order: host, parent cell, child cell, wait graph. No user code
 // runs under any of them.
 package engine

@@ -62,9 +62,10 @@ type Host struct {
 	Engine *Engine
 	Name   string
 
-	id      string
-	labels  context.Context
-	zombies atomic.Int32
+	id        string
+	labels    context.Context
+	zombies   atomic.Int32
+	enlisting sync.Mutex // or two teams could each get a part of one tree
 }
 
 // An Owner answers for a component.
@@ -95,7 +96,7 @@ func (h *Host) Init(e *Engine, name string, owner Owner) {
 // Haunted reports whether a cell that was cut off is still running.
 func (h *Host) Haunted() bool { return h.zombies.Load() > 0 }
 
-// A Handle, embedded in a component, says that the component is an actor. It
+// A Handle is embedded in a component to say that the component is an actor. It
 // adds no exported method.
 type Handle struct{ cell *Cell }
 

@@ -42,7 +42,7 @@ func Failure(err error, asked bool) error {
 	if err == nil || StackOf(err) != "" {
 		return err
 	}
-	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // one harmless part must not hide the rest
+	if joined, ok := errors.AsType[joinedError](err); ok { // one harmless part must not hide the rest
 		for _, part := range joined.Unwrap() {
 			if Failure(part, asked) != nil {
 				return err
@@ -52,6 +52,20 @@ func Failure(err error, asked bool) error {
 	}
 	if errors.Is(err, ErrPending) || asked && errors.Is(err, context.Canceled) {
 		return nil
+	}
+	return err
+}
+
+type joinedError interface {
+	error
+	Unwrap() []error
+}
+
+// Vet returns user code's error. A nil pointer in one panics here, where that
+// is caught, and not in whoever reads it later.
+func Vet(err error) error {
+	if err != nil {
+		_, _ = StackOf(err), err.Error()
 	}
 	return err
 }
@@ -67,7 +81,7 @@ func Guard(fn func() error, done func(error)) {
 		}
 		done(err)
 	}()
-	err = fn()
+	err = Vet(fn())
 	returned = true
 }
 

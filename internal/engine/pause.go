@@ -13,7 +13,14 @@ func NewPausingTeam() *Team { return &Team{pausing: true} }
 // takes another only if a teammate is waiting on it.
 func (t *Team) Suspend(roots ...*Cell) {
 	t.join(roots)
-	t.each((*Cell).kick)
+	t.reconsider()
+}
+
+// reconsider has each member of a pausing team see whether it is needed now.
+func (t *Team) reconsider() {
+	if t != nil && t.pausing {
+		t.each((*Cell).kick)
+	}
 }
 
 // Pause waits until the team is at rest, and runs the pause hooks of the tree

@@ -179,7 +179,11 @@ func (c *Cell) accepts(ctx context.Context, mode Mode) bool {
 	if from == c && !isTask {
 		return false
 	}
-	return from.sides(t)
+	// One that is stopping apart is still its ancestors' teammate.
+	for from != nil && from.team.Load() != t {
+		from = from.Parent()
+	}
+	return from != nil
 }
 
 // Accepts reports whether c would take a message from ctx's owner.

@@ -32,6 +32,7 @@ func Retire(cause error, siblings ...*Cell) *Team {
 		return own
 	}
 	t.Seal(siblings...)
+	parent.team.Load().reconsider()
 	go func() {
 		defer parent.addRetirees(-1)
 		t.retire(siblings[0].Host())

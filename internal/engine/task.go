@@ -41,7 +41,7 @@ func CallerOf(ctx context.Context) (c *Cell, isTask bool) {
 // Go runs a task that c's stop awaits.
 func (c *Cell) Go(ctx context.Context, name string, run func(context.Context) error) error {
 	c.mu.Lock()
-	if c.Has(closing | Restarting) {
+	if c.Has(closing | vacating) {
 		c.mu.Unlock()
 		return ErrStopped
 	}

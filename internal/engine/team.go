@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -39,15 +40,6 @@ func (c *Cell) Draining() *Team {
 		return t
 	}
 	return nil
-}
-
-// sides reports whether c, which may be nil, counts as one of t. One that is
-// stopping apart is still its ancestors' teammate.
-func (c *Cell) sides(t *Team) bool {
-	for c != nil && c.team.Load() != t {
-		c = c.Parent()
-	}
-	return c != nil
 }
 
 func (t *Team) blame(c *Cell, err error) {
@@ -96,6 +88,8 @@ func (t *Team) join(roots []*Cell) {
 	t.roots = append(t.roots, roots...)
 	t.mu.Unlock()
 	for _, root := range roots {
+		h := root.Host()
+		h.enlisting.Lock()
 		root.Walk(func(c *Cell) bool {
 			c.mu.Lock()
 			defer c.mu.Unlock()
@@ -105,6 +99,7 @@ func (t *Team) join(roots []*Cell) {
 			}
 			return !apart
 		})
+		h.enlisting.Unlock()
 	}
 }
 
@@ -170,17 +165,24 @@ func (t *Team) finish(ctx context.Context, root *Cell) error {
 		if due = root.nextToEnd(due[:0]); due[0] == root && root.endQuietly(t.cause) {
 			return nil
 		}
-		var round errgroup.Group
-		round.SetLimit(maxUnordered)
-		for _, c := range due {
-			if c != root && !c.endQuietly(t.cause) || c == root && !c.IsHost() {
-				round.Go(func() error { return t.endOnTurn(ctx, c) })
-			}
-		}
-		if err := round.Wait(); err != nil {
+		// A host takes no turns: if it could not end, it has been given more to do.
+		due = slices.DeleteFunc(due, func(c *Cell) bool { return c.IsHost() || c != root && c.endQuietly(t.cause) })
+		if err := t.endTogether(ctx, due); err != nil {
 			return err
 		}
 	}
+}
+
+func (t *Team) endTogether(ctx context.Context, cells []*Cell) error {
+	if len(cells) == 0 {
+		return nil
+	}
+	var round errgroup.Group
+	round.SetLimit(maxUnordered)
+	for _, c := range cells {
+		round.Go(func() error { return t.endOnTurn(ctx, c) })
+	}
+	return round.Wait()
 }
 
 // nextToEnd adds the leaves whose turn it is to end: the youngest, or beneath
@@ -234,6 +236,9 @@ func (t *Team) Stuck() (stuck []*Cell) {
 	t.each(func(c *Cell) {
 		c.mu.Lock()
 		busy := !c.Has(cutOff) && (c.active || !t.pausing && c.tasks > 0)
+		if c.Has(vacating) && c.retirees > 0 { // it only waits for its children
+			busy = false
+		}
 		c.mu.Unlock()
 		if busy && !waits.blockedWithin(c, t) {
 			stuck = append(stuck, c)

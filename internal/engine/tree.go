@@ -63,7 +63,7 @@ func (c *Cell) Adopt(child *Cell) error {
 	defer c.mu.Unlock()
 	r := c.more()
 	switch {
-	case c.Has(closing | Restarting):
+	case c.Has(closing | vacating):
 		return ErrStopped
 	case r.named[child.name] != nil:
 		return ErrNameTaken

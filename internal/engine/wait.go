@@ -21,6 +21,7 @@ type Wait struct {
 	from, to     *Cell
 	on           waitKind
 	starter      bool
+	byTask       bool // it holds up one of from's tasks, and not from's turn
 	visited      uint64
 	nth          uint64 // among all promises
 	all, out, in link[Wait]
@@ -33,7 +34,7 @@ const (
 	onPromise                  // to has kept the request, and anyone may answer
 	onJob                      // to must take a turn, serving or not
 	onSubtree                  // to and all beneath it must end
-	onChildren                 // all beneath to must end
+	onChildren                 // to's tasks and all beneath it must end
 )
 
 // NewWait returns a wait with ticket 0.
@@ -96,12 +97,12 @@ func (w *Wait) link(ctx context.Context, to *Cell, on waitKind) error {
 	if on == onSubtree && from.under(to) {
 		return ErrDeadlock // even a task of to's is awaited
 	}
-	if from == nil || isTask || from.IsHost() && !from.Has(Starting) {
+	if from == nil || from.IsHost() && (isTask || !from.Has(Starting)) {
 		return nil
 	}
 	waits.mu.Lock()
 	defer waits.mu.Unlock()
-	w.from, w.to, w.on = from, to, on
+	w.from, w.to, w.on, w.byTask = from, to, on, isTask
 	if cycle := waits.cycle(w); cycle != nil {
 		return describe(cycle)
 	}
@@ -109,23 +110,38 @@ func (w *Wait) link(ctx context.Context, to *Cell, on waitKind) error {
 	return nil
 }
 
-// AwaitingChildren records that c waits for all beneath it to end. It cannot
-// back out, so any wait that this would deadlock is failed.
-func (c *Cell) AwaitingChildren() *Wait {
-	w := NewWait()
-	w.from, w.to, w.on = c, c, onChildren
+// Vacate records, from c's turn, that c waits for its tasks and all beneath it
+// to end, and takes on no more until done is called. It cannot back out, so any
+// wait that this would deadlock is failed.
+func (c *Cell) Vacate() (done func()) {
+	c.mu.Lock()
+	c.flags.Or(vacating)
+	empty := c.tasks == 0 && c.childless()
+	c.mu.Unlock()
+	w := &Wait{from: c, to: c, on: onChildren}
+	if !empty {
+		waits.force(w)
+		c.team.Load().reconsider()
+	}
+	return func() {
+		w.Unlink()
+		c.flags.And(^vacating)
+	}
+}
+
+func (g *graph) force(w *Wait) {
 	for {
-		waits.mu.Lock()
-		cycle := waits.cycle(w)
+		g.mu.Lock()
+		cycle := g.cycle(w)
 		if cycle == nil {
-			waits.add(w)
-			waits.mu.Unlock()
-			return w
+			g.add(w)
+			g.mu.Unlock()
+			return
 		}
 		victim, err := cycle[0], describe(cycle)
 		ticket := victim.Ticket()
-		waits.remove(victim)
-		waits.mu.Unlock()
+		g.remove(victim)
+		g.mu.Unlock()
 		victim.Settle(ticket, err)
 	}
 }
@@ -153,9 +169,7 @@ func (w *Wait) Promise() {
 		t = w.to.team.Load()
 	}
 	waits.mu.Unlock()
-	if t != nil && t.pausing {
-		t.each((*Cell).kick)
-	}
+	t.reconsider()
 }
 
 // waits is one graph for the process, because actors of two runtimes can wait on each other.
@@ -189,7 +203,7 @@ func (g *graph) remove(w *Wait) {
 	}
 	if w.on == onPromise {
 		g.promises--
-		if w.from.Has(teamed) && w.from.flags.Or(waited)&waited == 0 {
+		if !w.byTask && w.from.Has(teamed) && w.from.flags.Or(waited)&waited == 0 {
 			w.from.more().lastDuty = g.promised
 		}
 	}
@@ -202,25 +216,37 @@ func (w *Wait) stalled() bool {
 	return w.on == onMail && w.to.Has(Unstarted|Paused) && !w.to.Has(teamed)
 }
 
-// needs reports whether w cannot end while c is blocked.
-func (w *Wait) needs(c *Cell) bool {
-	switch w.on {
+// needs reports whether w cannot end before other does.
+func (w *Wait) needs(other *Wait) bool {
+	switch c := other.from; w.on {
 	case onPromise:
 		return false
 	case onSubtree, onChildren:
-		return c.under(w.to) && (w.on == onSubtree || c != w.to)
+		return c.under(w.to) && (w.on == onSubtree || c != w.to || other.byTask)
 	default:
-		return c == w.to || w.stalled() && c.Has(Starting)
+		return !other.byTask && (c == w.to || w.stalled() && c.Has(Starting))
 	}
+}
+
+// holdsUp reports whether t cannot pause before w ends. A pause waits for a
+// task only by way of a restart or a stop.
+func (w *Wait) holdsUp(t *Team) bool {
+	awaited := !w.byTask
+	for c := w.from; c != nil; c = c.Parent() {
+		if awaited = awaited || c.Has(vacating|retiring); awaited && c.team.Load() == t {
+			return true
+		}
+	}
+	return false
 }
 
 // cycle returns the waits that would close a cycle with w, last first, or nil.
 func (g *graph) cycle(w *Wait) []*Wait {
 	g.search++
-	return g.path(w, w.from)
+	return g.path(w, w)
 }
 
-func (g *graph) path(w *Wait, goal *Cell) []*Wait {
+func (g *graph) path(w, goal *Wait) []*Wait {
 	if w.needs(goal) {
 		return []*Wait{w}
 	}
@@ -230,7 +256,7 @@ func (g *graph) path(w *Wait, goal *Cell) []*Wait {
 		candidates = &g.all
 	}
 	for k := candidates.first; k != nil; k = k.next {
-		if next := k.item; next.visited != g.search && w.needs(next.from) {
+		if next := k.item; next.visited != g.search && w.needs(next) {
 			if path := g.path(next, goal); path != nil {
 				return append(path, w)
 			}
@@ -258,13 +284,13 @@ func (g *graph) need(c *Cell, t *Team) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for w := range c.more().in.all() {
-		if w.from.sides(t) {
+		if w.holdsUp(t) {
 			return true
 		}
 	}
 	if g.promises > 0 {
 		for w := range g.all.all() {
-			if w.on == onPromise && w.from.sides(t) && w.to.team.Load() == t && (!c.Has(waited) || w.nth <= c.more().lastDuty) {
+			if w.on == onPromise && w.holdsUp(t) && w.to.team.Load() == t && (!c.Has(waited) || w.nth <= c.more().lastDuty) {
 				return true
 			}
 		}
@@ -277,7 +303,7 @@ func (g *graph) blockedWithin(c *Cell, t *Team) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for w := range c.more().out.all() {
-		if w.to.team.Load() == t && w.on != onPromise {
+		if !w.byTask && w.to.team.Load() == t && w.on != onPromise && w.on != onChildren {
 			return true
 		}
 	}

@@ -1,0 +1,225 @@
+package actors_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"strings"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/phases"
+	"github.com/curtain/curtain/phases/scope"
+	"github.com/curtain/curtain/runtime"
+)
+
+func check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+type Deposit struct {
+	Amount  int
+	Balance actors.Reply[int] // left zero by a sender that wants no answer
+}
+
+type Account struct{ balance int }
+
+func (a *Account) Receive(_ context.Context, d Deposit) error {
+	if d.Amount <= 0 {
+		return errors.New("a deposit must be positive")
+	}
+	a.balance += d.Amount
+	d.Balance.Send(a.balance)
+	return nil
+}
+
+func Example() {
+	ctx := context.Background()
+	account := actors.New(func() actors.Actor[Deposit] { return &Account{} })
+
+	rt := runtime.New()
+	rt.Add("account", account)
+	check(rt.Start(ctx))
+
+	check(account.Tell(ctx, Deposit{Amount: 40}))
+	fmt.Println(actors.Ask(ctx, account, func(r actors.Reply[int]) Deposit { return Deposit{2, r} }))
+	fmt.Println(actors.Ask(ctx, account, func(r actors.Reply[int]) Deposit { return Deposit{-1, r} }))
+
+	check(rt.Close(ctx))
+	// Output:
+	// 42 <nil>
+	// 0 a deposit must be positive
+}
+
+func printer() actors.Actor[string] {
+	return actors.Func[string](func(ctx context.Context, line string) error {
+		fmt.Println(actors.Self[string](ctx).Path(), "got", line)
+		return nil
+	})
+}
+
+type Fetcher struct{ out *actors.Ref[string] }
+
+func (f *Fetcher) OnStart(ctx context.Context) (err error) {
+	f.out, err = actors.Spawn(ctx, "out", printer)
+	return err
+}
+
+func (f *Fetcher) Receive(ctx context.Context, page string) error {
+	return scope.Go(ctx, "fetch", func(ctx context.Context) error {
+		return f.out.Tell(scope.Grace(ctx), strings.ToUpper(page))
+	})
+}
+
+// A stop waits for an actor's tasks, and then for its children.
+func ExampleSpawn() {
+	ctx := context.Background()
+	fetcher := actors.New(func() actors.Actor[string] { return &Fetcher{} })
+	rt := runtime.New()
+	rt.Add("fetcher", fetcher)
+	check(rt.Start(ctx))
+	check(fetcher.Tell(ctx, "index"))
+	check(rt.Close(ctx))
+	// Output: fetcher/out got INDEX
+}
+
+func ExampleSupervise() {
+	ctx := context.Background()
+	produce := func() actors.Actor[Deposit] {
+		return actors.Func[Deposit](func(_ context.Context, d Deposit) error {
+			d.Balance.Send(100 / d.Amount)
+			return nil
+		})
+	}
+	policy := phases.Policy{MaxRestarts: 3, MinBackoff: 10 * time.Millisecond}
+	divider := actors.New(produce, actors.Supervise(policy))
+	rt := runtime.New()
+	rt.Add("divider", divider)
+	check(rt.Start(ctx))
+	for _, n := range []int{0, 4} {
+		fmt.Println(actors.Ask(ctx, divider, func(r actors.Reply[int]) Deposit { return Deposit{n, r} }))
+	}
+	check(rt.Close(ctx))
+	// Output:
+	// 0 panic: runtime error: integer divide by zero
+	// 25 <nil>
+}
+
+func locked(ctx context.Context, msg string) error {
+	if msg != "key" {
+		return actors.ErrStash
+	}
+	return errors.Join(actors.Become(ctx, printer()), actors.Unstash(ctx))
+}
+
+func ExampleBecome() {
+	ctx := context.Background()
+	door := actors.New(func() actors.Actor[string] { return actors.Func[string](locked) })
+	rt := runtime.New()
+	rt.Add("door", door)
+	check(rt.Start(ctx))
+	for _, msg := range []string{"ann", "bob", "key", "eve"} {
+		check(door.Tell(ctx, msg))
+	}
+	check(rt.Close(ctx))
+	// Output:
+	// door got ann
+	// door got bob
+	// door got eve
+}
+
+// The reply travels in the timer's message, and is sent when that comes.
+func ExampleAfter() {
+	type alarm struct {
+		due  bool
+		ring actors.Reply[string]
+	}
+	ctx := context.Background()
+	clock := actors.New(func() actors.Actor[alarm] {
+		return actors.Func[alarm](func(ctx context.Context, a alarm) error {
+			if !a.due {
+				return actors.After(ctx, "alarm", time.Millisecond, alarm{true, a.ring})
+			}
+			a.ring.Send("ring")
+			return nil
+		})
+	})
+	rt := runtime.New()
+	rt.Add("clock", clock)
+	check(rt.Start(ctx))
+	fmt.Println(actors.Ask(ctx, clock, func(r actors.Reply[string]) alarm { return alarm{ring: r} }))
+	check(rt.Close(ctx))
+	// Output: ring <nil>
+}
+
+func ExampleNewGroup() {
+	ctx, rt := context.Background(), runtime.New()
+	accounts := actors.NewGroup(func(owner string) actors.Actor[Deposit] { return &Account{} })
+	rt.Add("accounts", accounts)
+	check(rt.Start(ctx))
+	for _, owner := range []string{"ann", "bob", "ann"} {
+		fmt.Println(actors.Ask(ctx, accounts.Ref(owner), func(r actors.Reply[int]) Deposit { return Deposit{10, r} }))
+	}
+	check(rt.Close(ctx))
+	// Output:
+	// 10 <nil>
+	// 10 <nil>
+	// 20 <nil>
+}
+
+func ExampleNewPool() {
+	ctx, rt := context.Background(), runtime.New()
+	pool := actors.NewPool(2, actors.RoundRobin[string](), printer)
+	rt.Add("pool", pool)
+	check(rt.Start(ctx))
+	for _, job := range []string{"a", "b", "c"} {
+		check(pool.Tell(ctx, job))
+	}
+	check(rt.Close(ctx))
+	// Unordered output:
+	// pool/0 got a
+	// pool/1 got b
+	// pool/0 got c
+}
+
+func ExampleNewTopic() {
+	ctx, rt := context.Background(), runtime.New()
+	news := actors.NewTopic[string]()
+	for _, name := range []string{"ann", "bob"} {
+		reader := actors.New(printer)
+		rt.Add(name, reader)
+		check(news.Subscribe(reader))
+	}
+	rt.Add("news", news)
+	check(rt.Start(ctx))
+	check(news.Tell(ctx, "extra"))
+	check(rt.Close(ctx))
+	// Unordered output:
+	// ann got extra
+	// bob got extra
+}
+
+func ExampleProps() {
+	ctx, rt := context.Background(), runtime.New()
+	props := actor.PropsFromFunc(func(c actor.Context) {
+		switch msg := c.Message().(type) {
+		case string:
+			fmt.Println(msg)
+		case *actor.Stopped:
+			fmt.Println("stopped")
+		}
+	})
+	legacy := actors.New(actors.Props(props))
+	rt.Add("legacy", legacy)
+	check(rt.Start(ctx))
+	actors.System().Root.Send(legacy.PID(), "hello")
+	check(rt.Close(ctx))
+	// Output:
+	// hello
+	// stopped
+}
