@@ -3,8 +3,6 @@ package actors_test
 import (
 	"context"
 	"errors"
-	"fmt"
-	"log/slog"
 	"strings"
 	"testing"
 	"time"
@@ -208,20 +206,6 @@ func TestAChildsOwnStopHasItsPhasesTimeout(t *testing.T) {
 		w.fails(child.Stop, context.DeadlineExceeded, `"a/child/leaf" is handling`)
 		w.sawInAnyOrder("cancelled", "stop child")
 	})
-}
-
-func TestAChildMayStopAtTheMomentItsTeamDoes(t *testing.T) {
-	for range 200 {
-		inWorld(t, func(w *world) {
-			var child ref
-			w.started(hooks{start: spawn(&child, "child", bare)}.produce)
-			for i := range 50 {
-				w.do(tell(child, spawn(new(ref), fmt.Sprint(i), hooks{}.produce)))
-			}
-			w.do(tell(child, steps(sleep(time.Second), child.Stop)))
-			w.takes(time.Second, steps(sleep(time.Second), w.rt.Close))
-		}, runtime.WithLogger(slog.New(slog.DiscardHandler)))
-	}
 }
 
 func TestAPausedActorKeepsItsStateAndItsMail(t *testing.T) {

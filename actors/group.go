@@ -79,7 +79,7 @@ func (f *family[K, M]) member(ctx context.Context, key K) (*node[M], error) {
 	if n := f.find(key); n != nil {
 		return n, nil
 	}
-	if key != key { //nolint:staticcheck,gocritic // a NaN could never be found again
+	if key != key { //nolint:gocritic // a NaN could never be found again
 		return nil, fmt.Errorf("the key %v is not equal to itself", key)
 	}
 	name := nameOf(key)
