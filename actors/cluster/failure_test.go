@@ -163,44 +163,88 @@ func TestAfterAFreezeNoKeyIsServedByTwoNodes(t *testing.T) {
 	}
 }
 
-// relay passes connections on to an address, and swallows what they carry while cut is set.
-func relay(t *testing.T, to string, cut *atomic.Bool) string {
+// A relay passes connections on to an address.
+type relay struct {
+	address string
+	mute    atomic.Bool // it swallows what they carry
+	conns   sync.Map
+}
+
+func newRelay(t *testing.T, to string) *relay {
 	l, err := net.Listen("tcp", anyPort)
 	must(t, err)
+	r := &relay{address: l.Addr().String()}
 	var copying sync.WaitGroup
 	t.Cleanup(func() { _ = l.Close(); copying.Wait() })
-	pass := func(to, from net.Conn) {
-		defer to.Close()
-		for buffer := make([]byte, 32<<10); ; {
-			n, err := from.Read(buffer)
-			if cut.Load() {
-				_, _ = io.Copy(io.Discard, from) // until it is closed
-				return
-			}
-			if _, failed := to.Write(buffer[:n]); err != nil || failed != nil {
-				return
-			}
-		}
-	}
 	copying.Go(func() {
 		for near, err := l.Accept(); err == nil; near, err = l.Accept() {
 			far, err := net.Dial("tcp", to)
-			if err != nil || cut.Load() {
+			if err != nil || r.mute.Load() {
 				_ = near.Close()
 			}
-			if err == nil {
-				copying.Go(func() { pass(far, near) })
-				copying.Go(func() { pass(near, far) })
+			if r.conns.Store(near, nil); err == nil {
+				copying.Go(func() { r.pass(far, near) })
+				copying.Go(func() { r.pass(near, far) })
 			}
 		}
 	})
-	return l.Addr().String()
+	return r
+}
+
+func (r *relay) pass(to, from net.Conn) {
+	defer to.Close()
+	for buffer := make([]byte, 32<<10); ; {
+		n, err := from.Read(buffer)
+		if r.mute.Load() {
+			_, _ = io.Copy(io.Discard, from) // until it is closed
+			return
+		}
+		if _, failed := to.Write(buffer[:n]); err != nil || failed != nil {
+			return
+		}
+	}
+}
+
+func (r *relay) reset() {
+	for conn := range r.conns.Range {
+		_ = conn.(net.Conn).Close()
+	}
+}
+
+func TestBrokenConnectionsFailTheirCallsRepeatNoneAndAreMadeAgain(t *testing.T) {
+	b := newBench(t)
+	addresses := testenv.FreeAddrs(t, 2)
+	requests, answers := newRelay(t, addresses[0]), newRelay(t, addresses[1])
+	rt, _ := b.host("node", cluster.Listen(addresses[0]), cluster.Advertise(requests.address))
+	client := b.client(cluster.Listen(addresses[1]), cluster.Advertise(answers.address))
+	defer b.unstall()
+	traffic := b.send(client, 0)
+	for i, r := range slices.Repeat([]*relay{requests, answers}, 10) {
+		key, caught := fmt.Sprint("stalled-", i), make(chan error)
+		go func() { caught <- stall(t.Context(), client, key) }()
+		b.awaitEvent(key, "stall")
+		r.reset()
+		if err := <-caught; !errors.Is(err, cluster.ErrUnknown) {
+			t.Fatalf("the call that was caught returned %v", err)
+		}
+		traffic.flows(b)
+	}
+	traffic.stop()
+	b.unstall()
+	must(t, rt.Close(t.Context()))
+	unanswered := 0
+	for key, answers := range traffic.answers {
+		unanswered += b.store.count(key) - len(answers)
+	}
+	if unanswered < 0 || unanswered > len(traffic.errs) {
+		t.Errorf("%d were counted and not answered, and %d failed", unanswered, len(traffic.errs))
+	}
 }
 
 func TestANodeCutOffFromEtcdSavesAndHandsOverInTimeAndThenRejoins(t *testing.T) {
 	b := newBench(t)
-	var cut atomic.Bool
-	node := cluster.New("test", provider(relay(t, b.etcd.Endpoint, &cut)))
+	relay := newRelay(t, b.etcd.Endpoint)
+	node := cluster.New("test", provider(relay.address))
 	counters(node, "cut", b.store)
 	start(t, node)
 	b.host("other")
@@ -209,7 +253,7 @@ func TestANodeCutOffFromEtcdSavesAndHandsOverInTimeAndThenRejoins(t *testing.T) 
 	traffic := b.send(client, 0)
 	traffic.flows(b)
 
-	cut.Store(true)
+	relay.mute.Store(true)
 	for _, key := range keys {
 		b.awaitEvent(key, "save")
 		if count, err := add(t.Context(), client, key); err != nil || count != (Count{2, "other"}) {
@@ -219,7 +263,7 @@ func TestANodeCutOffFromEtcdSavesAndHandsOverInTimeAndThenRejoins(t *testing.T) 
 	if err := node.Check(t.Context()); err == nil {
 		t.Error("it claims to be a member")
 	}
-	cut.Store(false)
+	relay.mute.Store(false)
 	eventually(t, "it has rejoined", func() bool { return node.Check(t.Context()) == nil })
 	b.keysOn(client, "cut", 1)
 	traffic.stop()

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -103,7 +104,7 @@ func (g *Group[K, M]) Ref(key K) *Ref[M] {
 		return nil
 	}
 	text, err := codec.EncodeKey(key)
-	return &Ref[M]{node: g.node, kind: g.kind, key: text, messages: g.messages, err: errors.Join(g.err, err)}
+	return &Ref[M]{node: g.node, kind: g.kind, key: text, messages: g.messages, err: cmp.Or(g.err, err)}
 }
 
 // Tell returns nil when the message is in its actor's mailbox. It is then

@@ -104,9 +104,7 @@ func TestWhatGoesWrongIsAnErrorToTheSender(t *testing.T) {
 }
 
 func TestManyLargeMessagesAtOnceAllArrive(t *testing.T) {
-	hereAndThere(t, func(ctx context.Context, m *wrapperspb.BytesValue) error {
-		return actors.Respond(ctx, m)
-	}, func(t *testing.T, ref *cluster.Ref[*wrapperspb.BytesValue]) {
+	hereAndThere(t, actors.Respond[*wrapperspb.BytesValue], func(t *testing.T, ref *cluster.Ref[*wrapperspb.BytesValue]) {
 		var senders sync.WaitGroup
 		for size, count := range map[int]int{10 << 10: 2000, 1<<20 - 4: 64} {
 			sent := wrapperspb.Bytes(make([]byte, size))

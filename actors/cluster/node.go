@@ -46,7 +46,7 @@ type Node struct {
 	provider Provider
 	tenure   atomic.Pointer[tenure]
 	ttl      atomic.Int64
-	doing    atomic.Pointer[func() string]
+	leaving  atomic.Pointer[session] // the last to leave, until another has joined
 
 	mu       sync.Mutex
 	groups   []hosted
@@ -151,8 +151,8 @@ func (n *Node) Destroy(ctx context.Context) error {
 
 // Explain tells the runtime what a Stop that is out of time was doing.
 func (n *Node) Explain() string {
-	if doing := n.doing.Load(); doing != nil {
-		return (*doing)()
+	if s := n.leaving.Load(); s != nil {
+		return s.explain()
 	}
 	return ""
 }

@@ -147,7 +147,7 @@ func TestNoCallOrMalformedMessageHarmsANode(t *testing.T) {
 			TypeNames: []string{string(proto.MessageName(m))}, Targets: []string{target}, Envelopes: []*remote.MessageEnvelope{e},
 		}}}
 	}
-	noise := wrapperspb.Bytes([]byte{2, 1, 0xff, 0xff})
+	noise := wrapperspb.Bytes([]byte{4, 2, 1, 0xff, 0xff, 99})
 	for name, message := range map[string]*remote.RemoteMessage{
 		"nothing":               {},
 		"a target out of range": batch("curtain", noise, &remote.MessageEnvelope{Target: 9}),

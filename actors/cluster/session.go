@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,9 +28,11 @@ type session struct {
 	renewing     sync.WaitGroup
 	roots        []*engine.Cell // one for each group
 
-	leaving atomic.Bool
-	mu      sync.Mutex
-	faults  []error // of the actors that stopped in the leave
+	leaving    atomic.Bool
+	mu         sync.Mutex
+	faults     []error // of the actors that stopped in the leave
+	doing      string  // the step that is under way
+	unfinished string  // about the one that ran out of time
 }
 
 // join returns a session that must be left, even if it returns an error.
@@ -79,6 +82,7 @@ func (t *tenure) join(ctx context.Context) (*session, error) {
 // leave is as orderly as ctx and the membership allow.
 func (s *session) leave(ctx context.Context) error {
 	s.leaving.Store(true)
+	s.node.leaving.Store(s)
 	err := s.withdraw(ctx)
 	if s.fence.check() != nil {
 		err = nil // close counts what that has cost
@@ -164,10 +168,17 @@ func (s *session) fault(path string, err error) {
 }
 
 func (s *session) step(ctx context.Context, name string, do func(context.Context) error) error {
-	s.node.doing.Store(new(func() string { return "it has yet to " + name + s.stuck() }))
-	defer s.node.doing.Store(nil)
+	s.mu.Lock()
+	s.doing = name
+	s.mu.Unlock()
 	ctx, span := startSpan(ctx, name)
 	err := do(ctx)
+	s.mu.Lock()
+	if ctx.Err() != nil && s.unfinished == "" { // what follows wipes out the evidence
+		s.unfinished = s.describe()
+	}
+	s.doing = ""
+	s.mu.Unlock()
 	if err != nil {
 		err = fmt.Errorf("%s: %w", name, err)
 	}
@@ -175,8 +186,17 @@ func (s *session) step(ctx context.Context, name string, do func(context.Context
 	return err
 }
 
-// stuck names the actors that are busy.
-func (s *session) stuck() string {
+func (s *session) explain() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.unfinished != "" || s.doing == "" {
+		return s.unfinished
+	}
+	return s.describe()
+}
+
+// describe names the step, and the actors that hold it up.
+func (s *session) describe() string {
 	var busy []*engine.Cell
 	for _, root := range s.roots {
 		root.Walk(func(c *engine.Cell) bool {
@@ -187,10 +207,7 @@ func (s *session) stuck() string {
 			return true
 		})
 	}
-	if busy == nil {
-		return ""
-	}
-	return ": " + engine.Describe(busy)
+	return strings.TrimSuffix("it has yet to "+s.doing+": "+engine.Describe(busy), ": ")
 }
 
 // inHalfTheTime keeps one step from starving those after it.

@@ -69,12 +69,15 @@ func (t *tenure) keep() error {
 	const first, most = 50 * time.Millisecond, time.Second
 	for attempt, pause := 0, first; ; attempt++ {
 		s, err := t.join(t.ctx)
+		if err == nil {
+			t.node.leaving.Store(nil)
+			t.session.Store(s)
+		}
 		if attempt == 0 {
 			t.joined <- err
 		}
 		if err == nil {
 			pause = first
-			t.session.Store(s)
 			select {
 			case <-t.ctx.Done():
 			case <-s.fence.doubt.Done():

@@ -9,7 +9,7 @@ import "context"
 // give bind the address of its actors.Reply. actors.Respond answers it too.
 var Ask func(ctx context.Context, ref any, build func(bind func(reply any)) (any, error)) (await func() (any, error), err error)
 
-// A Guard, embedded in an actor, is asked before each of its messages,
+// A Guard that is embedded in an actor is asked before each of its messages,
 // whichever behaviour is to take it. Its error fails the message.
 type Guard func() error
 

@@ -9,17 +9,25 @@ import (
 	"sync"
 )
 
-var verdicts sync.Map // of travels, by type
+// traits are what is worked out once for each type.
+type traits struct {
+	name  string
+	proto bool
+	fault error // why its values would not survive encoding
+}
 
-// travels says why values of a type would not survive encoding.
-func travels(t reflect.Type) error {
-	verdict, known := verdicts.Load(t)
-	if !known && !isProto(t) {
-		verdict = check(t, map[reflect.Type]bool{}, true)
-		verdicts.Store(t, verdict)
+var known sync.Map
+
+func traitsOf(t reflect.Type) *traits {
+	if found, ok := known.Load(t); ok {
+		return found.(*traits)
 	}
-	err, _ := verdict.(error)
-	return err
+	found := &traits{name: nameOf(t), proto: isProto(t)}
+	if !found.proto {
+		found.fault = check(t, map[reflect.Type]bool{}, true)
+	}
+	known.Store(t, found)
+	return found
 }
 
 func check(t reflect.Type, seen map[reflect.Type]bool, top bool) error {

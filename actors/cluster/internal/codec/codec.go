@@ -54,15 +54,14 @@ func Encode(value any) (name string, data []byte, err error) {
 	if err != nil {
 		return "", nil, fmt.Errorf("encode %v: %w", t, err)
 	}
-	return nameOf(t), data, nil
+	return traitsOf(t).name, data, nil
 }
 
 func marshal(value any, t reflect.Type) ([]byte, error) {
-	if isProto(t) {
+	if traits := traitsOf(t); traits.proto {
 		return proto.Marshal(value.(proto.Message))
-	}
-	if err := travels(t); err != nil {
-		return nil, err
+	} else if traits.fault != nil {
+		return nil, traits.fault
 	}
 	v := reflect.New(t) // so that methods on the pointer count, as they do in decoding
 	v.Elem().Set(reflect.ValueOf(value))
@@ -117,7 +116,7 @@ func NewSet(of reflect.Type) (Set, error) {
 	if of.Kind() == reflect.Interface {
 		return Set{of, map[string]reflect.Type{}}, nil
 	}
-	return Set{of: of}, travels(of)
+	return Set{of: of}, traitsOf(of).fault
 }
 
 // Add adds a type that satisfies the set's interface.
@@ -130,11 +129,11 @@ func (s Set) Add(t reflect.Type) error {
 	} else if other != t {
 		return fmt.Errorf("%v and %v have one name", t, other)
 	}
-	return travels(t)
+	return traitsOf(t).fault
 }
 
 func (s Set) find(name string) reflect.Type {
-	if s.added == nil && nameOf(s.of) == name {
+	if s.added == nil && traitsOf(s.of).name == name {
 		return s.of
 	}
 	if t := s.added[name]; t != nil || s.added == nil {
@@ -160,26 +159,29 @@ func (s Set) Encode(value any) (name string, data []byte, err error) {
 }
 
 // Decode returns a value of the set's type. If that has a Reply, bind is given its address.
-func (s Set) Decode(name string, data []byte, bind func(reply any)) (_ any, err error) {
+func (s Set) Decode(name string, data []byte, bind func(reply any)) (value any, err error) {
 	t := s.find(name)
 	if t == nil {
 		return nil, fmt.Errorf("a %.200q came where a %v was expected", name, s.of)
 	}
-	v := reflect.New(t).Elem()
-	engine.Guard(func() error {
-		if isProto(t) {
-			v.Set(reflect.New(t.Elem()))
-			return proto.Unmarshal(data, v.Interface().(proto.Message))
-		}
-		return json.Unmarshal(data, v.Addr().Interface())
-	}, func(e error) { err = e })
+	engine.Guard(func() (err error) { value, err = unmarshal(data, t, bind); return err }, func(e error) { err = e })
 	if err != nil {
 		return nil, fmt.Errorf("decode %v: %w", t, err)
 	}
-	if bind != nil && !isProto(t) {
-		if reply := replyIn(v); reply.IsValid() {
-			bind(reply.Addr().Interface())
-		}
+	return value, nil
+}
+
+func unmarshal(data []byte, t reflect.Type, bind func(reply any)) (any, error) {
+	if traitsOf(t).proto {
+		m := reflect.New(t.Elem()).Interface().(proto.Message)
+		return m, proto.Unmarshal(data, m)
 	}
-	return v.Interface(), nil
+	v := reflect.New(t)
+	if err := json.Unmarshal(data, v.Interface()); err != nil {
+		return nil, err
+	}
+	if reply := replyIn(v.Elem()); bind != nil && reply.IsValid() {
+		bind(reply.Addr().Interface())
+	}
+	return v.Elem().Interface(), nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 )
 
 type result struct {
@@ -56,13 +57,14 @@ func (m *Mesh) served() {
 
 // roundTrip is entered with the lock, so that no break goes unnoticed.
 func (m *Mesh) roundTrip(ctx context.Context, p *peer, f *frame) (Message, error) {
-	answer := make(chan result, 1)
+	answer := m.answers.Get().(chan result)
 	f.id = m.tick()
 	p.calls[f.id] = answer
 	m.mu.Unlock()
 	m.send(p, f)
 	select {
 	case r := <-answer:
+		m.answers.Put(answer)
 		return r.Message, r.err
 	case <-ctx.Done():
 	}
@@ -78,15 +80,20 @@ func (m *Mesh) roundTrip(ctx context.Context, p *peer, f *frame) (Message, error
 
 func (m *Mesh) send(p *peer, f *frame) {
 	if p.ctx.Err() == nil {
-		f.from, f.to = m.self.id, p.id
-		m.transport.Send(p.address, f.encode())
+		f.from, f.to = m.self.hash, p.hash
+		buffer := buffers.Get().(*[]byte)
+		*buffer = f.encode((*buffer)[:0])
+		m.transport.Send(p.address, *buffer)
+		buffers.Put(buffer)
 	}
 }
+
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // Receive takes a frame. It drops one that is malformed, is from no member, or
 // is for an earlier node at this address.
 func (m *Mesh) Receive(data []byte) {
-	f := new(frame)
+	var f frame
 	if f.decode(data) != nil {
 		return
 	}
@@ -94,24 +101,64 @@ func (m *Mesh) Receive(data []byte) {
 	defer m.mu.Unlock()
 	p := m.peers[f.from]
 	switch {
-	case p == nil || f.to != m.self.id:
+	case p == nil || f.to != m.self.hash:
 	case f.op >= opAnswer:
-		m.answered(p, f)
+		m.answered(p, &f)
 	case f.op == opCancel:
 		if cancel := p.serving[f.id]; cancel != nil {
 			cancel()
 		}
 	default:
-		ctx, cancel := context.WithCancel(p.ctx)
-		p.serving[f.id] = cancel
-		if f.op <= opAsk {
-			m.inbound++
-		}
-		m.spawn(func() {
-			defer cancel()
-			m.serve(ctx, p, f)
-		})
+		m.dispatch(p, &f)
 	}
+}
+
+// A worker serves one request after another: a new goroutine would spend a
+// third of its time on growing its stack. It ends if one of them is cancelled.
+type worker struct {
+	next   chan request
+	cancel context.CancelFunc
+}
+
+type request struct {
+	sender *peer
+	frame
+}
+
+const maxIdle = 256
+
+// dispatch needs the lock. No request waits for another.
+func (m *Mesh) dispatch(p *peer, f *frame) {
+	var w worker
+	if last := len(m.idle) - 1; last >= 0 {
+		w, m.idle = m.idle[last], m.idle[:last]
+	} else {
+		w = m.hire()
+	}
+	if f.op <= opAsk {
+		m.inbound++
+	}
+	p.serving[f.id] = w.cancel
+	w.next <- request{p, *f}
+}
+
+func (m *Mesh) hire() worker {
+	ctx, cancel := context.WithCancel(m.ctx)
+	w := worker{make(chan request, 1), cancel}
+	m.spawn(func() {
+		defer cancel()
+		for r := range w.next {
+			m.serve(ctx, r.sender, &r.frame)
+			m.mu.Lock()
+			if delete(r.sender.serving, r.id); len(m.idle) < maxIdle && ctx.Err() == nil {
+				m.idle = append(m.idle, w)
+			} else {
+				close(w.next)
+			}
+			m.mu.Unlock()
+		}
+	})
+	return w
 }
 
 func (m *Mesh) answered(p *peer, f *frame) {
@@ -153,9 +200,6 @@ func (m *Mesh) serve(ctx context.Context, p *peer, f *frame) {
 		reply.op = opUnknown
 	}
 	m.send(p, &reply)
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	delete(p.serving, f.id)
 }
 
 // deliver gives a message to an actor of this node.

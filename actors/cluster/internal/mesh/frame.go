@@ -3,6 +3,8 @@ package mesh
 import (
 	"encoding/binary"
 	"errors"
+
+	"google.golang.org/protobuf/encoding/protowire"
 )
 
 // A Message is what a call takes to a key, or brings back.
@@ -32,23 +34,24 @@ const (
 type frame struct {
 	op       op
 	id       uint64
-	from, to string
+	from, to uint64 // members, by their hashes
 	Message
 }
 
-func (f *frame) texts() [7]*string {
-	return [...]*string{&f.from, &f.to, &f.Kind, &f.Key, &f.Type, &f.TraceParent, &f.TraceState}
+const fixedSize = 1 + 3*8
+
+func (f *frame) texts() [5]*string {
+	return [...]*string{&f.Kind, &f.Key, &f.Type, &f.TraceParent, &f.TraceState}
 }
 
-// encode gives the op, the id, each text after its length, and the body.
-func (f *frame) encode() []byte {
-	size := 1 + binary.MaxVarintLen64 + len(f.Body)
-	for _, text := range f.texts() {
-		size += 2 + len(*text)
+// encode appends the op, the three numbers, each text after its length, and the body.
+func (f *frame) encode(b []byte) []byte {
+	b = append(b, byte(f.op))
+	for _, number := range [...]uint64{f.id, f.from, f.to} {
+		b = binary.BigEndian.AppendUint64(b, number)
 	}
-	b := binary.AppendUvarint(append(make([]byte, 0, size), byte(f.op)), f.id)
 	for _, text := range f.texts() {
-		b = append(binary.AppendUvarint(b, uint64(len(*text))), *text...)
+		b = protowire.AppendString(b, *text)
 	}
 	return append(b, f.Body...)
 }
@@ -56,21 +59,17 @@ func (f *frame) encode() []byte {
 var errMalformed = errors.New("malformed frame")
 
 func (f *frame) decode(b []byte) error {
-	if len(b) == 0 {
+	if len(b) < fixedSize {
 		return errMalformed
 	}
-	id, n := binary.Uvarint(b[1:])
-	if n <= 0 {
-		return errMalformed
-	}
-	f.op, f.id, b = op(b[0]), id, b[1+n:]
+	number := binary.BigEndian.Uint64
+	f.op, f.id, f.from, f.to, b = op(b[0]), number(b[1:]), number(b[9:]), number(b[17:]), b[fixedSize:]
 	for _, text := range f.texts() {
-		size, n := binary.Uvarint(b)
-		if n <= 0 || size > uint64(len(b)-n) {
+		var n int
+		if *text, n = protowire.ConsumeString(b); n < 0 {
 			return errMalformed
 		}
-		end := n + int(size)
-		*text, b = string(b[n:end]), b[end:]
+		b = b[n:]
 	}
 	f.Body = b
 	return nil

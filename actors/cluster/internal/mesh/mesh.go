@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/curtain/curtain/internal/engine"
 )
 
@@ -42,6 +44,7 @@ type Config struct {
 // A Transport carries frames. Each arrives, or [Mesh.Broken] is called.
 type Transport interface {
 	Address() string
+	// Send does not keep the frame.
 	Send(address string, frame []byte)
 }
 
@@ -52,15 +55,17 @@ type Mesh struct {
 	end     context.CancelFunc
 	work    sync.WaitGroup
 	changed engine.Signal
+	answers sync.Pool // of channels
 
 	mu        sync.Mutex
 	transport Transport
-	listed    map[string]string // by the provider
-	self      *peer             // nil until it is listed
-	peers     map[string]*peer
+	listed    map[string]string  // by the provider
+	self      *peer              // nil until it is listed
+	peers     map[uint64]*peer   // by hash
 	hosting   map[string][]*peer // by kind, self included
 	unsettled []claim            // the peers that may hold a key that is ours
 	holdings  map[address]*holding
+	idle      []worker
 	clock     uint64 // numbers calls, and orders holdings
 	sweeps    int    // evictions that are under way
 
@@ -70,7 +75,8 @@ type Mesh struct {
 
 // New returns a mesh that knows no member. Its hosts get ctx's values.
 func New(ctx context.Context, config Config) *Mesh {
-	m := &Mesh{Config: config, peers: map[string]*peer{}, holdings: map[address]*holding{}}
+	m := &Mesh{Config: config, peers: map[uint64]*peer{}, holdings: map[address]*holding{}}
+	m.answers.New = func() any { return make(chan result, 1) }
 	m.ctx, m.end = context.WithCancel(context.WithoutCancel(ctx))
 	return m
 }
@@ -113,17 +119,17 @@ func (m *Mesh) followList() {
 		m.Evicted()
 		return
 	}
-	for id, p := range m.peers {
-		if _, listed := m.listed[id]; !listed {
-			delete(m.peers, id)
+	for _, p := range m.peers {
+		if _, listed := m.listed[p.id]; !listed {
+			delete(m.peers, p.hash)
 			p.end()
 			p.drop(errors.New("it is no longer a member"))
 		}
 	}
 	for id, address := range m.listed {
-		if m.peers[id] == nil && id != m.self.id {
+		if m.peers[xxhash.Sum64String(id)] == nil && id != m.self.id {
 			p := newPeer(m.ctx, id, address)
-			m.peers[id] = p
+			m.peers[p.hash] = p
 			m.spawn(func() { m.tend(p) })
 		}
 	}
@@ -265,6 +271,10 @@ func (m *Mesh) Close() {
 	for _, p := range m.peers {
 		p.drop(errors.New("this node is no longer a member"))
 	}
+	for _, w := range m.idle {
+		close(w.next)
+	}
+	m.idle = nil
 	m.unlock()
 	m.work.Wait()
 }

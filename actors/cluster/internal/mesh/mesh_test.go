@@ -2,8 +2,10 @@ package mesh
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 	"reflect"
 	"strconv"
 	"strings"
@@ -138,17 +140,17 @@ func TestAJoinNamesTheMemberThatDoesNotAnswer(t *testing.T) {
 }
 
 func FuzzAFrameThatDecodesSurvivesARoundTrip(f *testing.F) {
-	whole := (&frame{opAsk, 300, "a", "b", Message{"kind", "key", "Add", "parent", "state", []byte("{}")}}).encode()
+	whole := (&frame{opAsk, 300, 1, 2, Message{"kind", "key", "Add", "parent", "state", []byte("{}")}}).encode(nil)
 	for end := range len(whole) + 1 {
 		f.Add(whole[:end])
 	}
-	f.Add([]byte{1, 1, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 1})
+	f.Add(binary.AppendUvarint(whole[:fixedSize:fixedSize], math.MaxUint64))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var first, second frame
 		if first.decode(data) != nil {
 			return
 		}
-		if err := second.decode(first.encode()); err != nil || !reflect.DeepEqual(first, second) {
+		if err := second.decode(first.encode(nil)); err != nil || !reflect.DeepEqual(first, second) {
 			t.Errorf("%+v came back as %+v, %v", first, second, err)
 		}
 	})

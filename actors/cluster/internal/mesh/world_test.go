@@ -129,6 +129,7 @@ func (n *node) Address() string { return n.name }
 func (n *node) Send(address string, frame []byte) {
 	w := n.world
 	w.sent.Add(1)
+	frame = slices.Clone(frame)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	to := w.nodes[address]

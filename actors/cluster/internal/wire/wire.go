@@ -19,7 +19,6 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/grpclog"
 	"google.golang.org/grpc/keepalive"
-	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/curtain/curtain/internal/engine"
 )
@@ -29,7 +28,7 @@ const (
 	MaxFrame = 1<<20 + 16<<10
 
 	// gRPC's limit is on a batch, and one that is over it vanishes.
-	batchSize = 32
+	batchSize = 8
 	maxBatch  = batchSize * (MaxFrame + 1<<10)
 
 	window    = 4 << 20 // a fixed one spares the pings that size a dynamic one
@@ -70,6 +69,7 @@ type Wire struct {
 	mu       sync.Mutex
 	outbound map[string]*route
 	inbound  map[string]*inbound
+	parcels  map[string]*parcel // those that still take frames
 }
 
 // Open listens.
@@ -80,6 +80,7 @@ func Open(config Config, listener Listener) (*Wire, error) {
 		listener: listener,
 		outbound: map[string]*route{},
 		inbound:  map[string]*inbound{},
+		parcels:  map[string]*parcel{},
 	}
 	w.ctx, w.close = context.WithCancel(context.Background())
 	w.system.EventStream.Subscribe(w.observe) // ahead of the remoting's own subscriber
@@ -99,6 +100,7 @@ func Open(config Config, listener Listener) (*Wire, error) {
 		w.close()
 		return nil, cmp.Or(errors.Unwrap(err), err) // it panics if it cannot listen
 	}
+	w.system.EventStream.Subscribe(w.dropParcel) // behind the remoting's subscriber
 	return w, nil
 }
 
@@ -137,11 +139,6 @@ func (w *Wire) remoting(config Config) *remote.Config {
 // Address is where peers find this node.
 func (w *Wire) Address() string { return w.system.Address() }
 
-// Send queues a frame. It arrives, or the listener is told of a break.
-func (w *Wire) Send(address string, frame []byte) {
-	w.remote.SendMessage(actor.NewPID(address, inboxName), nil, wrapperspb.Bytes(frame), nil, 0)
-}
-
 // Close drops every connection, and what is still queued on it. Proto.Actor's
 // graceful shutdown flushes no more, takes 10 s with a dead peer, and can panic.
 func (w *Wire) Close() {
@@ -176,18 +173,6 @@ func (w *Wire) observe(event any) {
 func addressOf(m *protocluster.Member) string {
 	return net.JoinHostPort(m.Host, strconv.Itoa(int(m.Port)))
 }
-
-// inbox hands frames over on the goroutine that reads their connection.
-type inbox struct{ listener Listener }
-
-func (i inbox) SendUserMessage(_ *actor.PID, message any) {
-	if frame, ok := message.(*wrapperspb.BytesValue); ok {
-		i.listener.Receive(frame.Value)
-	}
-}
-
-func (inbox) SendSystemMessage(*actor.PID, any) {}
-func (inbox) Stop(*actor.PID)                   {}
 
 // demoted logs at debug level: Proto.Actor calls every closed connection an error.
 type demoted struct {
