@@ -25,6 +25,7 @@ type (
 	// Stall holds its actor up until the file exists, whatever becomes of its context.
 	Stall struct {
 		Until string
+		Busy  bool // it does not sleep, so after a freeze it runs ahead of any timer
 		Reply actors.Reply[Count]
 	}
 	// Count is the answer to both.
@@ -111,7 +112,9 @@ func (c *counter) handle(ctx context.Context, msg message) (err error) {
 		}
 	case Stall:
 		for err = c.note("stall"); !exists(c.store.path(msg.Until)); {
-			time.Sleep(5 * time.Millisecond)
+			if !msg.Busy {
+				time.Sleep(5 * time.Millisecond)
+			}
 		}
 		msg.Reply.Send(Count{c.n, c.node})
 	}

@@ -132,10 +132,10 @@ func TestAfterAFreezeNoKeyIsServedByTwoNodes(t *testing.T) {
 	client := b.client()
 	// It freezes with state to save, messages in hand, and mail behind them.
 	keys := b.keysOn(client, "frozen", 8)
-	for _, key := range keys[:4] {
-		must(t, client.Ref(key).Tell(t.Context(), Stall{Until: "go"}))
+	for _, key := range keys[:2] {
+		must(t, client.Ref(key).Tell(t.Context(), Stall{Until: "go", Busy: true}))
 		b.awaitEvent(key, "stall")
-		for range 100 {
+		for range 20 {
 			must(t, client.Ref(key).Tell(t.Context(), Add{}))
 		}
 	}

@@ -170,7 +170,7 @@ func add(ctx context.Context, group *cluster.Group[string, message], key string,
 }
 
 func stall(ctx context.Context, group *cluster.Group[string, message], key string) error {
-	_, err := cluster.Ask(ctx, group.Ref(key), func(r actors.Reply[Count]) message { return Stall{"go", r} })
+	_, err := cluster.Ask(ctx, group.Ref(key), func(r actors.Reply[Count]) message { return Stall{Until: "go", Reply: r} })
 	return err
 }
 

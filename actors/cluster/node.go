@@ -46,7 +46,7 @@ type Node struct {
 	provider Provider
 	tenure   atomic.Pointer[tenure]
 	ttl      atomic.Int64
-	leaving  atomic.Pointer[session] // the last to leave, until another has joined
+	delay    atomic.Pointer[string] // what held up the last leave
 
 	mu       sync.Mutex
 	groups   []hosted
@@ -151,8 +151,8 @@ func (n *Node) Destroy(ctx context.Context) error {
 
 // Explain tells the runtime what a Stop that is out of time was doing.
 func (n *Node) Explain() string {
-	if s := n.leaving.Load(); s != nil {
-		return s.explain()
+	if delay := n.delay.Load(); delay != nil {
+		return *delay
 	}
 	return ""
 }

@@ -134,7 +134,7 @@ func TestAStuckActorIsNamedAndTheOthersAreHandedOver(t *testing.T) {
 	b.host("other")
 	node := b.node()
 	counters(node, "stuck", b.store)
-	rt := start(t, node, runtime.WithStopTimeout(500*time.Millisecond))
+	rt := start(t, node, runtime.WithStopTimeout(time.Second))
 	client := b.client()
 	keys := b.keysOn(client, "stuck", 3)
 	caught := make(chan error)

@@ -28,11 +28,9 @@ type session struct {
 	renewing     sync.WaitGroup
 	roots        []*engine.Cell // one for each group
 
-	leaving    atomic.Bool
-	mu         sync.Mutex
-	faults     []error // of the actors that stopped in the leave
-	doing      string  // the step that is under way
-	unfinished string  // about the one that ran out of time
+	leaving atomic.Bool
+	mu      sync.Mutex
+	faults  []error // of the actors that stopped in the leave
 }
 
 // join returns a session that must be left, even if it returns an error.
@@ -82,7 +80,6 @@ func (t *tenure) join(ctx context.Context) (*session, error) {
 // leave is as orderly as ctx and the membership allow.
 func (s *session) leave(ctx context.Context) error {
 	s.leaving.Store(true)
-	s.node.leaving.Store(s)
 	err := s.withdraw(ctx)
 	if s.fence.check() != nil {
 		err = nil // close counts what that has cost
@@ -168,17 +165,13 @@ func (s *session) fault(path string, err error) {
 }
 
 func (s *session) step(ctx context.Context, name string, do func(context.Context) error) error {
-	s.mu.Lock()
-	s.doing = name
-	s.mu.Unlock()
+	if deadline, ok := ctx.Deadline(); ok && ctx.Err() == nil {
+		// At the deadline itself those that are stuck are cut off, and can be named no more.
+		late := time.AfterFunc(time.Until(deadline)*3/4, func() { s.node.delay.Store(new(s.describe(name))) })
+		defer late.Stop()
+	}
 	ctx, span := startSpan(ctx, name)
 	err := do(ctx)
-	s.mu.Lock()
-	if ctx.Err() != nil && s.unfinished == "" { // what follows wipes out the evidence
-		s.unfinished = s.describe()
-	}
-	s.doing = ""
-	s.mu.Unlock()
 	if err != nil {
 		err = fmt.Errorf("%s: %w", name, err)
 	}
@@ -186,17 +179,8 @@ func (s *session) step(ctx context.Context, name string, do func(context.Context
 	return err
 }
 
-func (s *session) explain() string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.unfinished != "" || s.doing == "" {
-		return s.unfinished
-	}
-	return s.describe()
-}
-
-// describe names the step, and the actors that hold it up.
-func (s *session) describe() string {
+// describe names a step, and the actors that hold it up.
+func (s *session) describe(step string) string {
 	var busy []*engine.Cell
 	for _, root := range s.roots {
 		root.Walk(func(c *engine.Cell) bool {
@@ -207,7 +191,7 @@ func (s *session) describe() string {
 			return true
 		})
 	}
-	return strings.TrimSuffix("it has yet to "+s.doing+": "+engine.Describe(busy), ": ")
+	return strings.TrimSuffix("it was slow to "+step+": "+engine.Describe(busy), ": ")
 }
 
 // inHalfTheTime keeps one step from starving those after it.

@@ -70,7 +70,7 @@ func (t *tenure) keep() error {
 	for attempt, pause := 0, first; ; attempt++ {
 		s, err := t.join(t.ctx)
 		if err == nil {
-			t.node.leaving.Store(nil)
+			t.node.delay.Store(nil)
 			t.session.Store(s)
 		}
 		if attempt == 0 {
