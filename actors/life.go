@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"go.opentelemetry.io/otel/trace"
 
@@ -96,7 +97,7 @@ func (n *node[M]) start(ctx context.Context) error {
 // resident reports whether n is a component itself.
 func (n *node[M]) resident() bool {
 	h := n.box.Host()
-	return h != nil && n.box.Name() == "" && h.Find(h.Name) == &n.box.Cell
+	return h != nil && n.box.Name() == "" && slices.Contains(h.Find(h.Name), &n.box.Cell)
 }
 
 func (n *node[M]) open(instance Actor[M], span trace.Span) error {
@@ -249,16 +250,21 @@ func (n *node[M]) dismantle(failure error) error {
 	s.Interrupt(scope.ErrStopping)
 	defer n.box.Vacate()()
 	timeout := n.box.Host().Timeout()
-	ctx, cancel := context.WithTimeout(context.Background(), timeout)
-	defer cancel()
+	within := func(needed bool, do func(context.Context) error) error {
+		if !needed {
+			return nil
+		}
+		ctx, cancel := context.WithTimeout(context.Background(), timeout)
+		defer cancel()
+		return do(ctx)
+	}
 	var errs []error
-	if err := n.box.AwaitTasks(ctx); err != nil {
+	if err := within(n.box.HasTasks(), n.box.AwaitTasks); err != nil {
 		errs = append(errs, fmt.Errorf("a task is still running after %v: %w", timeout, err))
 	}
-	errs = append(errs, engine.Retire(scope.ErrStopping, n.box.Children()...).Wait(context.Background()))
-	ctx, cancel = context.WithTimeout(context.Background(), timeout)
-	defer cancel()
-	errs = append(errs, n.Hook(ctx, engine.HookStop))
+	errs = append(errs,
+		engine.Retire(scope.ErrStopping, n.box.Children()...).Wait(context.Background()),
+		within(n.Hooked(engine.HookStop), func(ctx context.Context) error { return n.Hook(ctx, engine.HookStop) }))
 	s.End(scope.ErrStopping)
 	n.instance, n.behaviour = nil, nil
 	n.release(errors.Join(errRestarted, failure))

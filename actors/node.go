@@ -54,8 +54,7 @@ type rare[M any] struct {
 	mu       sync.Mutex
 	failure  error // of the last instance, until another has started
 	backoff  *time.Timer
-	timers   map[string]*timer
-	frozen   bool // its timers stand still
+	agenda   *agenda
 	stash    []engine.Envelope[M]
 	promises []promise
 	watchers map[*watcher]struct{}
@@ -80,7 +79,7 @@ type untyped interface {
 	restartWithSibling(backoff time.Duration)
 	failure() error
 	unstash()
-	setTimer(key string, t *timer)
+	cancelTimer(key string)
 }
 
 func newNode[M any](name string, produce func() Actor[M], cfg *config) *node[M] {
@@ -189,7 +188,7 @@ func (n *node[M]) noteMail() {
 	if r.forgive {
 		r.failures, r.forgive = phases.Failures{}, false
 	}
-	if n.attentive = n.cfg.idle > 0; n.attentive {
+	if n.attentive = n.cfg.idle > 0; n.attentive && n.box.LastOfBatch() {
 		r.lastMail = time.Now()
 	}
 }

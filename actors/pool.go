@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"hash/maphash"
 	"sync/atomic"
+
+	"github.com/curtain/curtain/internal/engine"
 )
 
 // A Route is how a pool shares its messages among its workers.
@@ -58,7 +60,7 @@ func NewPool[M any](size int, route Route[M], produce func() Actor[M], opts ...O
 	} else if route.choose == nil {
 		p.root.cfg.err = errors.New("the pool has no route")
 	}
-	p.root.ref.router = p
+	p.known, p.root.ref.router = make([]atomic.Pointer[node[M]], len(p.eager)), p
 	return &p.root.ref
 }
 
@@ -66,6 +68,7 @@ type pool[M any] struct {
 	*family[int, M]
 	route Route[M]
 	turn  atomic.Uint64
+	known []atomic.Pointer[node[M]] // spares each message the family's lock
 }
 
 func (p *pool[M]) next() int { return int((p.turn.Add(1) - 1) % uint64(len(p.eager))) }
@@ -74,7 +77,13 @@ func (p *pool[M]) pick(ctx context.Context, msg M) (*node[M], error) {
 	if err := p.root.cfg.err; err != nil {
 		return nil, err
 	}
-	return p.member(ctx, p.route.choose(p, msg))
+	worker := p.route.choose(p, msg)
+	if n := p.known[worker].Load(); n != nil && !n.box.Has(engine.Ended) {
+		return n, nil
+	}
+	n, err := p.member(ctx, worker)
+	p.known[worker].Store(n)
+	return n, err
 }
 
 func (p *pool[M]) replaced(ctx context.Context, n *node[M]) bool {

@@ -250,17 +250,18 @@ func Lookup[M any](ctx context.Context, path string) (*Ref[M], error) {
 	return nil, fmt.Errorf("look up %q: no actor has that path", path)
 }
 
-func descend(c *engine.Cell, names []string) *engine.Cell {
-	if c == nil || len(names) == 0 && !c.IsHost() {
-		return c
-	}
-	if len(names) > 0 {
-		if child := c.Child(names[0]); child != nil {
-			return descend(child, names[1:])
+// descend follows names down from any of the cells. Those with no name take no step.
+func descend(cells []*engine.Cell, names []string) *engine.Cell {
+	for _, c := range cells {
+		if len(names) == 0 && !c.IsHost() {
+			return c
 		}
-	}
-	for _, child := range c.Unnamed() {
-		if found := descend(child, names); found != nil {
+		if len(names) > 0 {
+			if child := c.Child(names[0]); child != nil {
+				return descend([]*engine.Cell{child}, names[1:])
+			}
+		}
+		if found := descend(c.Unnamed(), names); found != nil {
 			return found
 		}
 	}

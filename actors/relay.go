@@ -2,6 +2,8 @@ package actors
 
 import (
 	"context"
+	"sync"
+	"sync/atomic"
 
 	"github.com/curtain/curtain/actors/internal/relay"
 	"github.com/curtain/curtain/internal/engine"
@@ -12,9 +14,7 @@ type (
 	relayable interface {
 		relay(ctx context.Context, build builder) (await func() (any, error), err error)
 	}
-	bindable interface {
-		bind(w *engine.Wait) (value func() any)
-	}
+	bindable interface{ bind(ask *relayed) }
 )
 
 func init() {
@@ -23,33 +23,51 @@ func init() {
 	}
 }
 
-// relayed is an ask from another node.
+// relayed is an ask from another node. Its wait is used again, as a slot's is.
 type relayed struct {
-	wait  *engine.Wait
-	meta  engine.Meta
-	value func() any
+	wait   *engine.Wait
+	ticket uint64
+	users  atomic.Int32
+	pool   *sync.Pool
+	meta   engine.Meta
+	from   anySlot // the message's Reply, if that is what answers
+	value  any
 }
 
+// anySlot is a slot, whatever its type.
+type anySlot interface{ answer() any }
+
+func (s *slot[R]) answer() any { return s.value }
+
 func (r *relayed) Wait() *engine.Wait { return r.wait }
-func (*relayed) Release()             {}
+
+func (r *relayed) Release() {
+	if r.users.Add(-1) == 0 {
+		r.wait.Renew()
+		r.pool.Put(r.wait)
+	}
+}
 
 func (r *relayed) respond(value any) {
-	if r.wait.Claim(0) {
-		r.value = func() any { return value }
+	if r.wait.Claim(r.ticket) {
+		r.from, r.value = nil, value
 		r.wait.Finish(nil)
 	}
 }
 
-func (r *Reply[R]) bind(w *engine.Wait) func() any {
-	s := &slot[R]{wait: w}
-	r.slot = s
-	return func() any { return s.value }
+func (r *Reply[R]) bind(ask *relayed) {
+	r.slot, r.ticket = &slot[R]{wait: ask.wait}, ask.ticket
+	ask.from = r.slot
 }
 
 func (r *Ref[M]) relay(ctx context.Context, build builder) (func() (any, error), error) {
-	ask := &relayed{wait: engine.NewWait()}
-	ask.meta = engine.Meta{Span: spanOf(ctx), Asker: ask}
-	msg, err := build(func(reply any) { ask.value = reply.(bindable).bind(ask.wait) })
+	ask := &relayed{pool: engine.PoolOf[engine.Wait](&r.node.box.Cell)}
+	if ask.wait, _ = ask.pool.Get().(*engine.Wait); ask.wait == nil {
+		ask.wait = engine.NewWait()
+	}
+	ask.ticket, ask.meta = ask.wait.Ticket(), engine.Meta{Span: spanOf(ctx), Asker: ask}
+	ask.users.Store(2)
+	msg, err := build(func(reply any) { reply.(bindable).bind(ask) })
 	if err == nil {
 		err = r.send(ctx, &engine.Envelope[M]{Msg: msg.(M), Meta: &ask.meta}, engine.Normal, ask.wait)
 	}
@@ -57,10 +75,14 @@ func (r *Ref[M]) relay(ctx context.Context, build builder) (func() (any, error),
 		return nil, err
 	}
 	return func() (any, error) {
+		defer ask.Release()
 		if err := ask.wait.Await(ctx); err != nil {
 			return nil, err
 		}
-		return ask.value(), nil
+		if ask.from != nil {
+			return ask.from.answer(), nil
+		}
+		return ask.value, nil
 	}, nil
 }
 

@@ -14,26 +14,14 @@ import (
 // retryTick is how soon a timer that a stopping or pausing team held back asks again.
 const retryTick = 5 * time.Millisecond
 
-// soonest is the least that a clock is set to. In a synctest bubble, setting two
-// at once that are already due crashes Go 1.26's race detector.
-const soonest = time.Nanosecond
-
 // idleKey is the idle timeout's. No other key is empty.
 const idleKey = ""
-
-type timer struct {
-	fire   func()
-	period time.Duration // zero for once
-	left   time.Duration // until it is due, while it stands still
-	due    time.Time     // zero while it stands still
-	clock  *time.Timer
-}
 
 // After has the actor that ctx belongs to receive msg once, after d. It
 // replaces the timer with that key, whose message then never comes. Timers end
 // with the instance, stand still in a pause, and do not keep a drain waiting.
 func After[M any](ctx context.Context, key string, d time.Duration, msg M) error {
-	return schedule(ctx, key, &timer{left: max(d, soonest)}, msg)
+	return schedule(ctx, key, max(d, soonest), 0, msg)
 }
 
 // Every is [After], again and again. Ticks that the actor is too busy for are
@@ -42,19 +30,19 @@ func Every[M any](ctx context.Context, key string, interval time.Duration, msg M
 	if interval <= 0 {
 		return fmt.Errorf("timer %q: the interval must be positive, not %v", key, interval)
 	}
-	return schedule(ctx, key, &timer{left: interval, period: interval}, msg)
+	return schedule(ctx, key, interval, interval, msg)
 }
 
 // Cancel ends the timer with that key, if there is one. Its message never comes.
 func Cancel(ctx context.Context, key string) error {
 	n, err := untypedOf(ctx)
 	if err == nil && key != idleKey {
-		n.setTimer(key, nil)
+		n.cancelTimer(key)
 	}
 	return err
 }
 
-func schedule[M any](ctx context.Context, key string, t *timer, msg M) error {
+func schedule[M any](ctx context.Context, key string, after, period time.Duration, msg M) error {
 	n, err := nodeOf[M](ctx)
 	if err == nil {
 		err = ctx.Err()
@@ -65,110 +53,96 @@ func schedule[M any](ctx context.Context, key string, t *timer, msg M) error {
 	if err != nil {
 		return fmt.Errorf("timer %q: %w", key, err)
 	}
-	t.fire = func() {
+	n.setTimer(after, &timer{key: key, period: period, fire: func() {
 		e := engine.Envelope[M]{Msg: msg}
-		err := engine.Try(func() error { return n.behaviour.Receive(n.scope.Load(), msg) })
-		if p, crashed := err.(*engine.Panic); crashed { //nolint:errorlint // an error that wraps one is another actor's panic
-			n.Crashed(&e, p)
-		} else if err != nil {
-			n.rejected(&e, err)
-		}
-	}
-	n.setTimer(key, t)
+		engine.Guard(func() error { return n.behaviour.Receive(n.scope.Load(), msg) }, func(err error) {
+			if p, crashed := err.(*engine.Panic); crashed { //nolint:errorlint // an error that wraps one is another actor's panic
+				n.Crashed(&e, p)
+			} else if err != nil {
+				n.rejected(&e, err)
+			}
+		})
+	}})
 	return nil
 }
 
-func (n *node[M]) setTimer(key string, t *timer) {
+// withAgenda does something with the instance's timers, under the lock.
+func (n *node[M]) withAgenda(do func(*agenda)) {
 	r := n.locked()
 	defer r.mu.Unlock()
-	if old := r.timers[key]; old != nil {
-		old.clock.Stop()
-		delete(r.timers, key)
-	}
-	if t == nil || n.box.Has(engine.Ended) {
+	if n.box.Has(engine.Ended) {
 		return
 	}
-	if r.timers == nil {
-		r.timers = map[string]*timer{}
+	if r.agenda == nil {
+		r.agenda = newAgenda(func() { n.box.Do(n.tick) })
 	}
-	n.traits.Or(hasTimers)
-	r.timers[key], t.due = t, time.Now().Add(t.left)
-	t.clock = time.AfterFunc(t.left, func() { n.box.Do(func() { n.tick(key, t) }) })
-	if r.frozen {
-		t.clock.Stop()
-		t.due = time.Time{}
-	}
+	do(r.agenda)
 }
 
-// tick runs on n's turn, where it can tell for certain whether t still stands.
-func (n *node[M]) tick(key string, t *timer) {
-	r := n.more()
-	ifDue := func(do func()) bool {
-		defer n.locked().mu.Unlock()
-		due := r.timers[key] == t && !t.due.IsZero() && !t.due.After(time.Now())
-		if due {
-			do()
-		}
-		return due
+func (n *node[M]) setTimer(after time.Duration, t *timer) {
+	n.traits.Or(hasTimers)
+	n.withAgenda(func(a *agenda) { a.set(t, after) })
+}
+
+func (n *node[M]) cancelTimer(key string) { n.withAgenda(func(a *agenda) { a.cancel(key) }) }
+
+// tick fires the timers that are due. It runs on n's turn, where it can tell
+// for certain which still stand.
+func (n *node[M]) tick() {
+	var now time.Time
+	next := func(last *timer) (t *timer) {
+		n.withAgenda(func(a *agenda) {
+			if last == nil {
+				now = a.now()
+			} else {
+				a.fired(last)
+			}
+			if t = a.dueBy(now); t == nil {
+				a.wind(0)
+			}
+		})
+		return t
 	}
-	if n.instance == nil || !ifDue(func() {}) {
+	if n.instance == nil {
 		return
 	}
-	switch {
-	case n.box.Tick(t.fire):
-		ifDue(func() {
-			if t.period == 0 {
-				delete(r.timers, key)
-				return
-			}
-			t.due = t.due.Add(time.Since(t.due).Truncate(t.period)).Add(t.period)
-			t.clock.Reset(time.Until(t.due))
-		})
-	case n.box.InTeam():
-		ifDue(func() { t.clock.Reset(retryTick) })
-	default:
-		n.freeze()
-	}
+	_ = engine.Try(func() error { // a message that exits this goroutine has ended the instance
+		t := next(nil)
+		for t != nil && n.box.Tick(t.fire) {
+			t = next(t)
+		}
+		if t != nil && n.box.InTeam() {
+			n.withAgenda(func(a *agenda) { a.wind(retryTick) })
+		} else if t != nil {
+			n.freeze()
+		}
+		return nil
+	})
 }
 
 // freeze stops the timers until the actor is next woken.
 func (n *node[M]) freeze() {
-	r := n.locked()
-	r.frozen = true
-	for _, t := range r.timers {
-		if !t.due.IsZero() {
-			t.clock.Stop()
-			t.left, t.due = max(time.Until(t.due), soonest), time.Time{}
-		}
-	}
-	r.mu.Unlock()
+	n.withAgenda((*agenda).freeze)
 	n.box.Change(engine.Asleep, 0)
 }
 
 func (n *node[M]) thaw() {
-	r := n.locked()
-	defer r.mu.Unlock()
-	r.frozen, r.lastMail = false, time.Now()
-	for _, t := range r.timers {
-		if t.due.IsZero() {
-			t.due = time.Now().Add(t.left)
-			t.clock.Reset(t.left)
-		}
-	}
+	n.withAgenda((*agenda).thaw)
+	n.more().lastMail = time.Now()
 }
 
 func (n *node[M]) stopTimers() {
 	r := n.locked()
 	defer r.mu.Unlock()
-	for _, t := range r.timers {
-		t.clock.Stop()
+	if r.agenda != nil {
+		r.agenda.clock.Stop()
+		r.agenda = nil
 	}
-	r.timers, r.frozen = nil, false
 }
 
 func (n *node[M]) watchIdleness() {
 	n.more().lastMail, n.attentive = time.Now(), true
-	n.setTimer(idleKey, &timer{left: n.cfg.idle, fire: n.checkIdleness})
+	n.setTimer(n.cfg.idle, &timer{key: idleKey, fire: n.checkIdleness})
 }
 
 // checkIdleness ends an idle actor. A family's member keeps its mailbox open
@@ -184,7 +158,7 @@ func (n *node[M]) checkIdleness() {
 	}
 	switch {
 	case left > 0:
-		n.setTimer(idleKey, &timer{left: left, fire: n.checkIdleness})
+		n.setTimer(left, &timer{key: idleKey, fire: n.checkIdleness})
 	case inFamily:
 		n.report(n.dismantle(nil), phases.ActionStop, 0)
 		if !n.box.EndIfIdle(ErrStopped) {

@@ -29,6 +29,7 @@ type (
 	PhaseEnded struct {
 		*Wave
 		Outcome
+		HeldUpBy string // the component that took longest
 	}
 	// CallBegan comes before a component is sent a request.
 	CallBegan struct{ *Call }

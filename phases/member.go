@@ -50,7 +50,7 @@ const (
 // A Member is a component as an actor under its phase's supervisor. Its
 // mailbox keeps its calls from overlapping, however late one returns.
 type Member struct {
-	Spec
+	*Spec
 	tree       *Tree
 	added      int64
 	deps       []*Member
@@ -197,12 +197,18 @@ func (o *owner) Stop(ctx context.Context) error {
 	return o.tree.StopMember(ctx, o.Name)
 }
 
-func (o *owner) Find(component string) *engine.Cell {
+func (o *owner) Find(component string) (roots []*engine.Cell) {
 	m := o.tree.Member(component)
 	if m == nil {
 		return nil
 	}
-	return m.root()
+	if root := m.root(); root != nil {
+		roots = append(roots, root)
+	}
+	if keeper := m.keeper.Load(); keeper != nil {
+		roots = append(roots, &keeper.cell)
+	}
+	return roots
 }
 
 func (o *owner) PID() *actor.PID { return o.address.PID() }
@@ -214,15 +220,10 @@ func (o *owner) Deliver(msg any, sender *actor.PID) {
 // Dismiss ignores Proto.Actor's Stop: only the runtime may end a component.
 func (*owner) Dismiss() {}
 
-// root returns the cell from which paths start, or nil.
+// root returns the cell above the actors that start and stop with the member, or nil.
 func (m *Member) root() *engine.Cell {
-	if m.resident != nil {
-		return m.resident
+	if r := m.run.Load(); r != nil && m.resident == nil {
+		return &r.cell
 	}
-	for _, r := range []*run{m.run.Load(), m.keeper.Load()} {
-		if r != nil {
-			return &r.cell
-		}
-	}
-	return nil
+	return m.resident
 }

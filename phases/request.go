@@ -36,6 +36,7 @@ type request struct {
 	untimed context.CancelFunc // set if it keeps its own time
 
 	// The supervisor's.
+	took      time.Duration
 	index     int
 	open      atomic.Bool // between CallBegan and CallEnded
 	origin    *request    // of which this is the second try

@@ -36,7 +36,7 @@ type ComponentStatus struct {
 	Explain   func() string // the component's own, or nil
 	Actors    int           // how many there are beneath it
 	Mail      int           // how many messages wait for them
-	Listed    []ActorStatus // the first few, parents before their children
+	Listed    []ActorStatus // the first few, parents before their children, and as many again that are busy
 }
 
 // ActorStatus describes an actor at one moment.
@@ -56,7 +56,7 @@ type Forecast struct {
 	WorstCase  time.Duration // for the wave, if each used all its time and there were no budget
 }
 
-// Status describes the members, and lists up to maxActors of the actors of each.
+// Status describes the members, and lists the first maxActors actors of each.
 func (t *Tree) Status(maxActors int) []ComponentStatus {
 	members := t.Members()
 	statuses := make([]ComponentStatus, len(members))
@@ -68,7 +68,7 @@ func (t *Tree) Status(maxActors int) []ComponentStatus {
 			if !c.IsHost() && !c.Has(engine.Ended) {
 				mail := c.Mail()
 				s.Actors, s.Mail = s.Actors+1, s.Mail+mail
-				if s.Actors <= maxActors {
+				if s.Actors <= maxActors || len(s.Listed) < 2*maxActors && c.Load() > 0 {
 					s.Listed = append(s.Listed, ActorStatus{c.Path(), depth, actorState(c), mail, c.Handling()})
 				}
 				depth++

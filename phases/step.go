@@ -91,6 +91,7 @@ func (w *wave) enlist(r *request, now time.Time, timeout time.Duration) {
 		}
 	}
 	r.team.Store(team)
+	team.Time(roots)
 	if w.Verb == VerbPause {
 		team.Suspend(roots...)
 		return
@@ -252,7 +253,8 @@ func (w *wave) conclude(b *batch, r *request, err error) {
 		}
 	}
 	if r.open.Swap(false) {
-		w.pass.Emit(CallEnded{&r.Call, Outcome{time.Since(r.Began), err}})
+		r.took = time.Since(r.Began)
+		w.pass.Emit(CallEnded{&r.Call, Outcome{r.took, err}})
 	}
 }
 

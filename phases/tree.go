@@ -82,7 +82,7 @@ func (t *Tree) label(p Phase) string {
 
 // Add makes a member of a component. It takes no part until it is linked.
 func (t *Tree) Add(spec *Spec) (*Member, error) {
-	m := &Member{Spec: *spec, tree: t, resident: engine.Resident(spec.Component)}
+	m := &Member{Spec: spec, tree: t, resident: engine.Resident(spec.Component)}
 	if m.Resource {
 		m.Phase, m.Phased, m.Pauseable = outside, true, false
 	} else if m.Phase == outside {

@@ -73,7 +73,7 @@ func (*supervisor) Handle(e *engine.Envelope[*wave]) {
 }
 
 func (*supervisor) Crashed(_ *engine.Envelope[*wave], p *engine.Panic) {
-	panic(p.Error() + "\n" + p.Stack)
+	panic(p.Error() + "\n" + p.Stack())
 }
 func (*supervisor) Wake()                   {}
 func (*supervisor) Deliver(any, *actor.PID) {}
@@ -270,6 +270,23 @@ func (w *wave) end(failed bool) {
 		w.ended.Store(true)
 		w.slow.Stop()
 		w.mu.Unlock()
-		w.pass.Emit(PhaseEnded{&w.Wave, Outcome{time.Since(w.Began), err}})
+		w.pass.Emit(PhaseEnded{&w.Wave, Outcome{time.Since(w.Began), err}, w.heldUpBy()})
 	}
+}
+
+// heldUpBy names the member that took longest. A team's calls end together, so
+// there it goes by how long each one's actors were at work.
+func (w *wave) heldUpBy() (name string) {
+	longest := time.Duration(-1)
+	for i := range w.requests {
+		r := &w.requests[i]
+		took := r.took
+		if r.teamed && r.overdue == nil {
+			took = min(took, r.member.host.Worked())
+		}
+		if r.Wave != nil && took > longest {
+			name, longest = r.Component, took
+		}
+	}
+	return name
 }

@@ -51,9 +51,13 @@ func (l *logger) observe(event phases.Event) {
 	case phases.IdleDependency:
 		l.get().Warn("starting while a manual dependency is stopped", "component", e.Component, "dependency", e.Dependency)
 	case phases.Failed:
-		l.limited(&l.failures, "failure", withStack(e.Err, "path", e.Path, "error", e.Err, "action", e.Action, "backoff", e.Backoff)...)
+		if log := l.limited(&l.failures); log != nil {
+			log.Warn("failure", withStack(e.Err, "path", e.Path, "error", e.Err, "action", e.Action, "backoff", e.Backoff)...)
+		}
 	case phases.DeadLetter:
-		l.limited(&l.deadLetters, "dead letter", "to", e.Path, "type", fmt.Sprintf("%T", e.Message), "reason", e.Reason)
+		if log := l.limited(&l.deadLetters); log != nil {
+			log.Warn("dead letter", "to", e.Path, "type", fmt.Sprintf("%T", e.Message), "reason", e.Reason)
+		}
 	}
 }
 
@@ -102,7 +106,8 @@ type limiter struct {
 	lines, skipped int
 }
 
-func (l *logger) limited(by *limiter, message string, attrs ...any) {
+// limited returns the logger for a line, or nil if it is to be skipped.
+func (l *logger) limited(by *limiter) *slog.Logger {
 	by.mu.Lock()
 	if now := time.Now(); now.Sub(by.second) >= time.Second {
 		by.second, by.lines = now, 0
@@ -113,10 +118,11 @@ func (l *logger) limited(by *limiter, message string, attrs ...any) {
 		by.skipped = 0
 	}
 	by.mu.Unlock()
-	if skipped > 0 {
-		attrs = append(attrs, "skipped_before", skipped)
+	switch {
+	case !allowed:
+		return nil
+	case skipped > 0:
+		return l.get().With("skipped_before", skipped)
 	}
-	if allowed {
-		l.get().Warn(message, attrs...)
-	}
+	return l.get()
 }

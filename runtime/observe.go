@@ -106,7 +106,9 @@ func (o *observer) Handle(e *engine.Envelope[phases.Event]) {
 }
 
 func (o *observer) Crashed(_ *engine.Envelope[phases.Event], p *engine.Panic) {
-	o.log.limited(&o.log.failures, "an observer failed", "error", p, "stack", p.Stack)
+	if log := o.log.limited(&o.log.failures); log != nil {
+		log.Warn("an observer failed", "error", p, "stack", p.Stack())
+	}
 	o.next()
 }
 

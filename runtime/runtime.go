@@ -103,8 +103,8 @@ func (r *Runtime) Running() []string {
 	return names
 }
 
-// Components describes each component, and lists up to maxActors of the
-// actors of each. It answers at any time, even during a shutdown that hangs.
+// Components describes each component, and lists the first maxActors actors of
+// each, and as many again that are busy. It answers at any time, even during a shutdown that hangs.
 func (r *Runtime) Components(maxActors int) []phases.ComponentStatus { return r.tree.Status(maxActors) }
 
 // Forecast returns the order in which a Close that began now would go.

@@ -103,7 +103,9 @@ func (t *Tracer) Observe(event phases.Event) {
 		}
 		t.end(span, e.Began, e.Outcome)
 	case phases.PhaseEnded:
-		t.end(get(op, op.waves, e.Wave), e.Began, e.Outcome)
+		span := get(op, op.waves, e.Wave)
+		span.SetAttributes(attribute.String("curtain.held_up_by", e.HeldUpBy))
+		t.end(span, e.Began, e.Outcome)
 	case phases.OperationEnded:
 		t.current.Store(nil)
 		t.end(op.root, e.Began, e.Outcome)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // A Flag is one bit of a cell's state. A cell with none is simply running.
@@ -231,7 +232,11 @@ func (c *Cell) count(busy bool) {
 		c.flags.And(^counted)
 	}
 	if !c.Has(cutOff) {
-		if t := c.team.Load(); t.busy.Add(delta) == 0 {
+		t := c.team.Load()
+		if t.timed { // each stretch of work adds its end, less its beginning
+			c.Host().worked.Add(-int64(delta) * time.Now().UnixNano())
+		}
+		if t.busy.Add(delta) == 0 {
 			t.changed.Notify()
 		}
 	} else if h := c.Host(); h.zombies.Add(delta) == 0 {

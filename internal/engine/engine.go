@@ -65,6 +65,7 @@ type Host struct {
 	id        string
 	labels    context.Context
 	zombies   atomic.Int32
+	worked    atomic.Int64
 	enlisting sync.Mutex // or two teams could each get a part of one tree
 }
 
@@ -80,8 +81,9 @@ type Owner interface {
 	Quiet()
 	// Stop stops the component through its runtime.
 	Stop(ctx context.Context) error
-	// Find returns the cell of another component of that runtime, or nil.
-	Find(component string) *Cell
+	// Find returns the cells from which a component's paths start. If the
+	// component is an actor, that is the first.
+	Find(component string) []*Cell
 	// PID is the component's own.
 	PID() *actor.PID
 }
@@ -92,6 +94,9 @@ func (h *Host) Init(e *Engine, name string, owner Owner) {
 	h.id = e.id + "/" + name
 	h.labels = pprof.WithLabels(context.Background(), pprof.Labels(labelKey, h.id))
 }
+
+// Worked returns how long h's cells were busy in a timed team, which must be at rest.
+func (h *Host) Worked() time.Duration { return time.Duration(h.worked.Load()) }
 
 // Haunted reports whether a cell that was cut off is still running.
 func (h *Host) Haunted() bool { return h.zombies.Load() > 0 }

@@ -4,13 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
+	"runtime"
+	"slices"
+	"strings"
 )
 
 // A Panic is the error of user code that panicked or exited its goroutine.
 type Panic struct {
 	Value any // nil after runtime.Goexit
-	Stack string
+	calls []uintptr
 }
 
 func (p *Panic) Error() string {
@@ -26,20 +28,39 @@ func (p *Panic) Unwrap() error {
 	return err
 }
 
-func caught(value any) *Panic { return &Panic{value, capStack(string(debug.Stack()))} }
+func caught(value any) *Panic {
+	var calls [64]uintptr
+	return &Panic{value, slices.Clone(calls[:runtime.Callers(3, calls[:])])}
+}
+
+// Stack is where it happened. It is written out only on demand, as most in a storm of panics are never shown.
+func (p *Panic) Stack() string {
+	var b strings.Builder
+	for frames, more := runtime.CallersFrames(p.calls), true; more; {
+		var f runtime.Frame
+		f, more = frames.Next()
+		fmt.Fprintf(&b, "%s\n\t%s:%d\n", f.Function, f.File, f.Line)
+	}
+	return capStack(b.String())
+}
 
 // StackOf returns the stack of the panic in err, if there is one.
 func StackOf(err error) string {
 	if p, ok := errors.AsType[*Panic](err); ok {
-		return p.Stack
+		return p.Stack()
 	}
 	return ""
+}
+
+func panicked(err error) bool {
+	_, ok := errors.AsType[*Panic](err)
+	return ok
 }
 
 // Failure returns err, or nil if it is no failure: ErrPending never is, nor is
 // a cancellation that was asked for.
 func Failure(err error, asked bool) error {
-	if err == nil || StackOf(err) != "" {
+	if err == nil || panicked(err) {
 		return err
 	}
 	if joined, ok := errors.AsType[joinedError](err); ok { // one harmless part must not hide the rest
@@ -65,7 +86,7 @@ type joinedError interface {
 // is caught, and not in whoever reads it later.
 func Vet(err error) error {
 	if err != nil {
-		_, _ = StackOf(err), err.Error()
+		_, _ = panicked(err), err.Error()
 	}
 	return err
 }

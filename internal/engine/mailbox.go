@@ -78,6 +78,9 @@ func (b *Mailbox[M]) claim() *Envelope[M] {
 	return nil
 }
 
+// LastOfBatch reports, on the turn, whether the message in hand may be the last. It takes no lock.
+func (b *Mailbox[M]) LastOfBatch() bool { return b.claimed() == len(b.out) }
+
 func (b *Mailbox[M]) inHand() string {
 	if n := b.claimed(); n > 0 && !b.inJob {
 		return fmt.Sprintf("%T", b.out[n-1].Msg)

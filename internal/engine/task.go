@@ -66,17 +66,19 @@ func (c *Cell) Go(ctx context.Context, name string, run func(context.Context) er
 	return nil
 }
 
+// HasTasks reports whether any of c's tasks is running.
+func (c *Cell) HasTasks() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.tasks > 0
+}
+
 // AwaitTasks waits until c has no task.
 func (c *Cell) AwaitTasks(ctx context.Context) error {
-	none := func() bool {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		return c.tasks == 0
-	}
-	if none() {
+	if !c.HasTasks() {
 		return nil
 	}
-	return c.more().changed.Until(ctx, none)
+	return c.more().changed.Until(ctx, func() bool { return !c.HasTasks() })
 }
 
 // Escalate fails c or, if c is stopping anyway, its stop.

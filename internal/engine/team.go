@@ -19,6 +19,7 @@ const maxUnordered = 256
 // to zero only when all the work among them is done.
 type Team struct {
 	pausing bool
+	timed   bool
 	cause   error
 
 	sealed, released, anonymous, over atomic.Bool
@@ -33,6 +34,14 @@ type Team struct {
 
 // NewTeam returns an empty team that will stop, and cancel tasks with cause.
 func NewTeam(cause error) *Team { return &Team{cause: cause} }
+
+// Time has a team that is about to enlist the trees record how long each of their hosts works.
+func (t *Team) Time(roots []*Cell) {
+	t.timed = true
+	for _, root := range roots {
+		root.Host().worked.Store(0)
+	}
+}
 
 // Draining returns the team with which c is stopping, or nil.
 func (c *Cell) Draining() *Team {
@@ -158,12 +167,15 @@ func (t *Team) finish(ctx context.Context, root *Cell) error {
 	if own := root.Draining(); own != nil {
 		t = own
 	}
-	for due := []*Cell(nil); ; {
+	for at, due := root, []*Cell(nil); ; {
 		if err := t.settle(ctx); err != nil {
 			return err
 		}
-		if due = root.nextToEnd(due[:0]); due[0] == root && root.endQuietly(t.cause) {
+		if due = at.nextToEnd(due[:0]); due[0] == root && root.endQuietly(t.cause) {
 			return nil
+		}
+		if len(due) == 1 && due[0] != root { // go on from there, and not down a deep tree again
+			at = due[0].Parent()
 		}
 		// A host takes no turns: if it could not end, it has been given more to do.
 		due = slices.DeleteFunc(due, func(c *Cell) bool { return c.IsHost() || c != root && c.endQuietly(t.cause) })

@@ -56,7 +56,7 @@ func (c *Cell) Bind(h *Host) bool {
 // Adopt makes child the youngest of c's children. The child joins c's team, and
 // is paused if c is. One that has ended is opened again, unstarted.
 func (c *Cell) Adopt(child *Cell) error {
-	if c.under(child) {
+	if child.rare.Load() != nil && c.under(child) || c == child { // a new leaf is no one's ancestor
 		return errRunning
 	}
 	c.mu.Lock()

@@ -198,5 +198,6 @@ func newCollector(t *testing.T) *collector {
 		}
 	}))
 	t.Cleanup(c.Close)
+	t.Cleanup(c.answer) // net/http may never notice that a gRPC client has gone
 	return c
 }

@@ -49,7 +49,7 @@ func draw(t tree, root sdktrace.ReadOnlySpan, colour bool) string {
 func (t tree) rows(rows []row, s sdktrace.ReadOnlySpan, depth int) []row {
 	indent := strings.Repeat("  ", depth)
 	children := t[s.SpanContext().SpanID()]
-	rows = append(rows, row{clip(indent + printable(s.Name())), printable(note(s, children, depth)), s})
+	rows = append(rows, row{clip(indent + printable(s.Name())), printable(note(s, depth)), s})
 
 	shown := notable(children)
 	slices.SortStableFunc(shown, func(a, b sdktrace.ReadOnlySpan) int {
@@ -78,13 +78,12 @@ func notable(spans []sdktrace.ReadOnlySpan) (shown []sdktrace.ReadOnlySpan) {
 }
 
 // note gives an operation's trigger, a phase's slowest member, or how a call failed.
-func note(s sdktrace.ReadOnlySpan, children []sdktrace.ReadOnlySpan, depth int) string {
+func note(s sdktrace.ReadOnlySpan, depth int) string {
 	switch {
 	case depth == 0:
 		return text(s, "curtain.trigger")
-	case depth == 1 && len(children) > 0:
-		slowest := slices.MinFunc(children, slowestFirst)
-		return "held up by " + cmp.Or(text(slowest, "curtain.component"), slowest.Name())
+	case depth == 1:
+		return "held up by " + text(s, "curtain.held_up_by")
 	case failed(s):
 		return strings.ToUpper(cmp.Or(text(s, "curtain.outcome"), "error"))
 	}

@@ -1,0 +1,81 @@
+package actors_test
+
+import (
+	"context"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/phases"
+	"github.com/curtain/curtain/runtime"
+)
+
+func TestATeamIsHeldUpByTheMemberThatWorkedLongest(t *testing.T) {
+	for _, order := range [][]string{{"slow", "fed", "idle"}, {"idle", "fed", "slow"}, {"fed", "slow", "idle"}} {
+		inWorld(t, func(w *world) {
+			team := map[string]ref{}
+			for _, name := range order {
+				team[name] = w.add(name, bare)
+			}
+			w.do(w.rt.Start, tell(team["slow"], steps(sleep(time.Second), tell(team["fed"], sleep(time.Millisecond)))))
+			w.rt.Observe(func(e phases.Event) {
+				if ended, ok := e.(phases.PhaseEnded); ok {
+					_ = w.note(ended.HeldUpBy)(w.ctx)
+				}
+			})
+			w.do(w.rt.Close)
+			w.saw("slow")
+		})
+	}
+}
+
+func TestABusyActorIsListedHoweverManyCameBeforeIt(t *testing.T) {
+	inWorld(t, func(w *world) {
+		g := actors.NewGroup(func(int) actors.Actor[job] { return bare() })
+		w.rt.Add("g", g)
+		w.do(w.rt.Start)
+		for key := range 100 {
+			w.do(tell(g.Ref(key), nothing))
+		}
+		w.do(tell(g.Ref(77), sleep(time.Second)))
+		status := w.rt.Components(3)[0]
+		equal(w, status.Actors, 101)
+		equal(w, len(status.Listed), 4)
+		equal(w, status.Listed[3], phases.ActorStatus{Path: "g/77", Depth: 1, State: phases.StateRunning, Handling: "actors_test.job"})
+	})
+}
+
+func TestAnActorSpawnedFromInitIsFoundAndLastsUntilDestroy(t *testing.T) {
+	inWorld(t, func(w *world) {
+		var early, found ref
+		w.rt.Add("c", struct {
+			runtime.Hooks
+			initialiser
+		}{initialiser: initialiser(spawn(&early, "early", bare))})
+		w.do(w.rt.Start, w.rt.Restart)
+		w.do(ask(early, lookup(&found, "c/early")))
+		equal(w, found, early)
+		w.do(w.rt.Close)
+		w.fails(tell(early, nothing), actors.ErrStopped)
+	})
+}
+
+func TestADeepTreeEndsFromTheBottom(t *testing.T) {
+	inWorld(t, func(w *world) {
+		const depth = 2000
+		var want []string
+		at := w.started(bare)
+		for i := range depth {
+			name := strconv.Itoa(i)
+			w.do(ask(at, spawn(&at, name, hooks{stop: w.note(name)}.produce)))
+			want = append(want, strconv.Itoa(depth-1-i))
+		}
+		w.do(w.rt.Close)
+		w.saw(want...)
+	})
+}
+
+type initialiser job
+
+func (i initialiser) Init(ctx context.Context) error { return i(ctx) }
