@@ -16,17 +16,17 @@ import (
 // answered or it expires, never both, so a late reply counts for nothing.
 type request struct {
 	Call
-	member  *Member
-	run     *run
-	ctx     context.Context // for a rising verb
-	cause   error           // for a falling one: what its contexts are cancelled with
-	values  context.Context
-	span    trace.Span
-	clock   *clock
-	replies chan<- *request
-	state   atomic.Int32
-	team    atomic.Pointer[engine.Team]
-	teamed  bool // the team is the plan's, and has other components
+	member *Member
+	run    *run
+	ctx    context.Context // for a rising verb
+	cause  error           // for a falling one: what its contexts are cancelled with
+	job    *Job
+	span   trace.Span
+	clock  *clock
+	batch  *batch
+	state  atomic.Int32
+	team   atomic.Pointer[engine.Team]
+	teamed bool // the team is the plan's, and has other components
 
 	// The member's.
 	err     error              // of a rising verb
@@ -128,7 +128,7 @@ func (r *request) risen(err error) {
 	}
 	m.fault(engine.Failure(r.err, true))
 	if undo != "" {
-		m.send(&request{Call: Call{Verb: undo}, member: m, run: r.run, cause: scope.ErrStopping, values: r.values})
+		m.send(&request{Call: Call{Verb: undo}, member: m, run: r.run, cause: scope.ErrStopping, job: r.job})
 	}
 	r.done()
 }
@@ -139,7 +139,7 @@ func (r *request) done() {
 	m.pending.Add(-1)
 	(*owner)(m).Quiet()
 	if r.state.Load() == answered {
-		r.replies <- r
+		r.batch.reply(r)
 	}
 }
 
@@ -253,7 +253,7 @@ func (c *fallContext) Value(key any) any {
 		v = trace.ContextWithSpan(context.Background(), c.span).Value(key)
 	}
 	if v == nil {
-		v = c.values.Value(key)
+		v = c.job.values.Value(key)
 	}
 	if v == nil {
 		v = context.WithoutCancel(&c.run.scope).Value(key)

@@ -81,6 +81,8 @@ func (*supervisor) Dismiss()                {}
 
 // A batch is the requests that one collector is waiting for.
 type batch struct {
+	mu       sync.Mutex // the collector's, except while it waits
+	relay    *wave      // set if a member that replies may send the next request itself
 	requests []*request
 	open     int
 	replies  chan *request
@@ -96,16 +98,21 @@ var errFailed = errors.New("a member failed")
 
 // collect asks the members that are ready, and then those that their replies make ready.
 func (w *wave) collect(ready []*request) error {
-	b := batch{next: ready}
+	b := &batch{next: ready}
+	if w.Verb.rising() && w.Timeout == 0 && !w.pass.concurrent(w.Phase) {
+		b.relay = w
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	for len(b.next) > 0 {
-		w.send(&b)
+		w.send(b)
 		for b.open > 0 {
 			if len(b.next) > 0 { // they must not wait for this batch, nor share its deadline
 				ready := b.next
 				b.next = nil
 				w.group.Go(func() error { return w.collect(ready) })
 			}
-			w.await(&b)
+			w.await(b)
 		}
 		if b.clock != nil {
 			b.clock.stop(context.Canceled)
@@ -125,18 +132,42 @@ func (w *wave) await(b *batch) {
 	if b.timeout > 0 {
 		due = b.timer.C
 	}
+	replies, cut := b.replies, b.cut
+	var r *request
+	var reason error
+	b.mu.Unlock()
 	select {
-	case r := <-b.replies:
-		w.settle(b, r)
-		for len(b.replies) > 0 {
+	case r = <-replies:
+	case <-due:
+	case <-cut:
+		reason = cutShort(w.pass.ctx)
+	case <-w.pass.job.Halt.Done():
+		reason = context.Cause(w.pass.job.Halt)
+	}
+	b.mu.Lock()
+	switch {
+	case b.open == 0: // the relay has finished
+	case r == nil:
+		w.expire(b, reason)
+	default:
+		for w.settle(b, r); len(b.replies) > 0; {
 			w.settle(b, <-b.replies)
 		}
-	case <-due:
-		w.expire(b, nil)
-	case <-b.cut:
-		w.expire(b, cutShort(w.pass.ctx))
-	case <-w.pass.job.Halt.Done():
-		w.expire(b, context.Cause(w.pass.job.Halt))
+	}
+}
+
+// reply hands an answered request to its collector. In a line of starts with no
+// timeout to keep, the member goes on to the next in its stead, which saves two
+// changes of goroutine for each; the collector still watches for a cancellation.
+func (b *batch) reply(r *request) {
+	if b.relay == nil || !b.mu.TryLock() {
+		b.replies <- r
+		return
+	}
+	defer b.mu.Unlock()
+	b.relay.settle(b, r)
+	if b.relay.send(b); b.open == 0 {
+		b.replies <- nil
 	}
 }
 
@@ -176,7 +207,7 @@ func (w *wave) send(b *batch) {
 			w.begin(r, now, b.timeout)
 			w.enlist(r, now, b.timeout)
 		}
-		r.clock, r.replies, r.values = b.clock, b.replies, job.values
+		r.clock, r.batch, r.job = b.clock, b, job
 		r.state.Store(state)
 		r.member.send(r)
 		if state == fired {
