@@ -63,7 +63,7 @@ var (
 // Overflow is what Tell does when a mailbox is full.
 type Overflow uint8
 
-// The choices.
+// What [WhenFull] can have a sender do.
 const (
 	Wait       = Overflow(engine.Block)      // wait for room
 	Refuse     = Overflow(engine.Refuse)     // return ErrFull

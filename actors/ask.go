@@ -58,6 +58,7 @@ func (s *slot[R]) Release() {
 // Ask sends the message that build makes, and waits for its reply. It fails at
 // once if the handler returns an error or panics, the actor ends, or the wait
 // would close a cycle. If ctx ends first, the message is still handled.
+// It has no timeout but ctx's: a handler that returns nil may answer later, or never.
 func Ask[M, R any](ctx context.Context, to *Ref[M], build func(Reply[R]) M) (result R, err error) {
 	if err := to.unusable(ctx); err != nil {
 		return result, err

@@ -136,14 +136,14 @@ func DependsOn(names ...string) ComponentOption {
 	return func(s *phases.Spec) { s.DependsOn = append(s.DependsOn, names...) }
 }
 
-// Manual leaves a component to StartAll and StartComponent. Spring's isAutoStartup is false.
+// Manual leaves a component to StartAll and StartComponent.
 func Manual() ComponentOption { return func(s *phases.Spec) { s.Manual = true } }
 
-// NotPauseable keeps a component running through a pause. Spring's isPauseable is false.
+// NotPauseable keeps a component running through a pause.
 func NotPauseable() ComponentOption { return func(s *phases.Spec) { s.Pauseable = false } }
 
-// Plain is Spring's plain Lifecycle: in phase 0, never paused, and manual
-// unless a component that starts by itself needs it.
+// Plain puts a component in phase 0, never paused, and manual unless a component
+// that starts by itself needs it. It is Spring's plain Lifecycle.
 func Plain() ComponentOption { return func(s *phases.Spec) { s.Plain = true } }
 
 // Group puts a component in named groups, which a hold can cover.

@@ -113,7 +113,7 @@ func (r *Runtime) Forecast() []phases.Forecast { return r.tree.Forecast() }
 // Budget is the shutdown budget, or zero if there is none.
 func (r *Runtime) Budget() time.Duration { return r.budget }
 
-// Logger is the runtime's.
+// Logger returns the logger given to [WithLogger], or the default one.
 func (r *Runtime) Logger() *slog.Logger { return r.log.get() }
 
 type runtimeKey struct{}

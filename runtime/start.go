@@ -8,7 +8,7 @@ import (
 	"github.com/curtain/curtain/phases"
 )
 
-// Start is Spring's refresh: it initialises the components, and starts those
+// Start initialises the components, and starts those
 // that are not manual. If a first start fails, times out or is cancelled, the
 // runtime closes before it returns. ctx's values reach every component, but
 // its cancellation only abandons the start.
@@ -16,12 +16,12 @@ func (r *Runtime) Start(ctx context.Context) error {
 	return r.start(ctx, &operation{trigger: "Start"}, phases.KindStart, func(j *phases.Job) error { return r.bringUp(j, false) })
 }
 
-// StartAll is Spring's start: it starts all that are not running, manual and plain ones too.
+// StartAll starts all components that are not running, manual and plain ones too.
 func (r *Runtime) StartAll(ctx context.Context) error {
 	return r.start(ctx, &operation{trigger: "StartAll"}, phases.KindStart, func(j *phases.Job) error { return r.bringUp(j, true) })
 }
 
-// Restart is Spring's restart: a pause, and then a start of those that are not
+// Restart pauses the runtime, and then starts the components that are not
 // manual. A manual component that was paused stays down.
 func (r *Runtime) Restart(ctx context.Context) error {
 	return r.start(ctx, &operation{trigger: "Restart", awaits: pauseable}, phases.KindRestart, func(j *phases.Job) (err error) {

@@ -69,7 +69,7 @@ func (r *Runtime) now() facts {
 // State says where the runtime stands.
 func (r *Runtime) State() phases.State { return r.now().state() }
 
-// IsRunning is Spring's isRunning of the context: it has started, and has not
+// IsRunning reports whether the runtime has started, and has not
 // been paused, held or stopped since.
 func (r *Runtime) IsRunning() bool {
 	f := r.now()
