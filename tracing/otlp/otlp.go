@@ -23,7 +23,7 @@ import (
 const queueSize = 1 << 16
 
 // Setup makes the global tracer provider one that exports as the OTEL_*
-// variables say: by default with OTLP over HTTP, to localhost:4318, under the
+// variables say: by default with OTLP over plain HTTP, to localhost:4318, under the
 // program's file name. opts add to the provider. If OTEL_SDK_DISABLED is true
 // it does nothing. It does not wait for the collector, and nor does any span.
 //
@@ -45,7 +45,7 @@ func Setup(opts ...sdktrace.TracerProviderOption) (shutdown func() error, err er
 	if err := errors.Join(err, checkEndpoints()); err != nil {
 		return nil, fmt.Errorf("set up tracing: %w", err)
 	}
-	next, err := autoexport.NewSpanExporter(ctx)
+	next, err := exporterFromEnv(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("set up tracing from OTEL_TRACES_EXPORTER and OTEL_EXPORTER_OTLP_PROTOCOL: %w", err)
 	}
@@ -66,6 +66,23 @@ func Setup(opts ...sdktrace.TracerProviderOption) (shutdown func() error, err er
 		exporter.hurry()
 		return provider.Shutdown(ctx)
 	}), nil
+}
+
+// exporterFromEnv makes the exporter. Its default address, localhost, is plain
+// text in the specification and to Jaeger, but TLS in the Go exporters, and
+// autoexport lets only a variable say otherwise.
+func exporterFromEnv(ctx context.Context) (sdktrace.SpanExporter, error) {
+	const insecure = "OTEL_EXPORTER_OTLP_TRACES_INSECURE"
+	chosen := func(setting string) bool {
+		return os.Getenv("OTEL_EXPORTER_OTLP_"+setting)+os.Getenv("OTEL_EXPORTER_OTLP_TRACES_"+setting) != ""
+	}
+	if !slices.ContainsFunc([]string{"ENDPOINT", "INSECURE", "CERTIFICATE", "CLIENT_CERTIFICATE"}, chosen) {
+		if err := os.Setenv(insecure, "true"); err != nil {
+			return nil, err
+		}
+		defer os.Unsetenv(insecure)
+	}
+	return autoexport.NewSpanExporter(ctx)
 }
 
 // checkEndpoints refuses a bare host and port. The exporters would drop the
