@@ -124,3 +124,22 @@ func TestAnActorThatOwesAReplyIsNotIdle(t *testing.T) {
 		equal(w, len(w.rt.Running()), 0)
 	})
 }
+
+func TestAnActorWithAStashIsNotIdle(t *testing.T) {
+	inWorld(t, func(w *world) {
+		a := w.started(bare, actors.IdleTimeout(time.Second))
+		w.do(tell(a, once(w.note("kept"))), sleep(time.Minute), tell(a, actors.Unstash))
+		w.saw("kept")
+	})
+}
+
+func TestTimersThatAreDueTogetherFireInTheOrderInWhichTheyWereSet(t *testing.T) {
+	inWorld(t, func(w *world) {
+		a := w.started(bare)
+		for _, key := range []string{"y", "z", "x"} {
+			w.do(tell(a, after(key, time.Second, w.note(key))))
+		}
+		w.do(sleep(time.Second))
+		w.saw("y", "z", "x")
+	})
+}

@@ -296,3 +296,13 @@ func TestASendersSpanFollowsItsMessage(t *testing.T) {
 		w.saw("0000000000000002", "0000000000000000")
 	})
 }
+
+func TestAnAskThatIsDroppedAfterItsAskerHasLeftIsADeadLetter(t *testing.T) {
+	inWorld(t, func(w *world) {
+		a := w.started(bare, actors.Capacity(1), actors.WhenFull(actors.DropOldest))
+		w.do(tell(a, sleep(2*time.Second)))
+		w.fails(within(time.Second, ask(a, w.note("dropped"))), context.DeadlineExceeded)
+		w.do(tell(a, nothing))
+		w.lost(1, "a", actors.ErrFull)
+	})
+}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/curtain/curtain/actors"
 	"github.com/curtain/curtain/phases"
+	"github.com/curtain/curtain/phases/scope"
 	"github.com/curtain/curtain/runtime"
 )
 
@@ -248,6 +249,36 @@ func TestAWatchEndsWithTheWatchingInstance(t *testing.T) {
 		b := w.add("b", bare)
 		a := w.started(bare)
 		w.do(ask(a, w.watch(b)), w.crash(a), ask(a, nothing), b.Stop)
+		w.saw()
+	})
+}
+
+func TestAWatcherHearsThatAStopRanOutOfTime(t *testing.T) {
+	inWorld(t, func(w *world) {
+		var child ref
+		a := w.started(hooks{start: spawn(&child, "child", bare)}.produce)
+		w.do(ask(a, w.watch(child)), tell(child, hang))
+		w.fails(child.Stop, context.DeadlineExceeded)
+		w.saw("ended: " + scope.ErrStopping.Error() + ": out of time: context deadline exceeded")
+	})
+}
+
+func TestAWatcherWithAFullMailboxStillHears(t *testing.T) {
+	inWorld(t, func(w *world) {
+		b := w.add("b", bare)
+		a := w.started(bare, actors.Capacity(1))
+		w.do(tell(a, steps(w.watch(b), sleep(time.Second))), tell(a, w.note("mail")), b.Stop, sleep(time.Second))
+		w.saw("mail", "ended: <nil>")
+	})
+}
+
+func TestAFailureThatWaitedOutAPauseDoesNotEndALaterInstance(t *testing.T) {
+	inWorld(t, func(w *world) {
+		b := w.add("b", bare)
+		a := w.started(hooks{start: w.note("start")}.produce)
+		w.do(ask(a, task(steps(sleep(time.Second), refuse))), tell(b, steps(sleep(2*time.Second), w.crash(a), ask(a, nothing))), w.rt.Pause)
+		w.saw("start", "start")
+		w.do(w.rt.Resume, sleep(time.Minute))
 		w.saw()
 	})
 }

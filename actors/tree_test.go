@@ -168,3 +168,32 @@ func TestAComponentMayOwnAnActorFromNew(t *testing.T) {
 		}
 	})
 }
+
+func TestAnActorThatWasCutOffCannotStartUntilItHasReturned(t *testing.T) {
+	inWorld(t, func(w *world) {
+		a, owned := w.started(bare), actors.New(bare)
+		w.do(ask(a, owned.Start), tell(owned, hang))
+		w.fails(owned.Stop, context.DeadlineExceeded)
+		w.fails(ask(a, owned.Start), nil, "already running")
+		w.do(hang, ask(a, owned.Start), ask(owned, nothing))
+	})
+}
+
+func TestAChildWhoseSpawnerGaveUpIsStoppedOnceItHasStarted(t *testing.T) {
+	inWorld(t, func(w *world) {
+		var child ref
+		a, slow := w.started(bare), hooks{start: sleep(2 * time.Second), stop: w.note("stop")}
+		w.fails(ask(a, within(time.Second, spawn(&child, "child", slow.produce))), context.DeadlineExceeded)
+		w.do(sleep(time.Second))
+		w.saw("stop")
+	})
+}
+
+func TestAChildsStopWithADoneContextStillAwaitsItsDrain(t *testing.T) {
+	inWorld(t, func(w *world) {
+		var child ref
+		w.started(hooks{start: spawn(&child, "child", bare)}.produce)
+		w.do(tell(child, sleep(time.Second)))
+		w.takes(time.Second, within(0, child.Stop))
+	})
+}

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/curtain/curtain/actors"
 	"github.com/curtain/curtain/phases/scope"
 	"github.com/curtain/curtain/runtime"
 )
@@ -162,5 +163,35 @@ func TestATaskOfInitLastsUntilDestroy(t *testing.T) {
 		r.given(r.Start)
 		succeeds(r.t, r.timed(0, r.Stop))
 		succeeds(r.t, r.timed(time.Second, r.Close))
+	})
+}
+
+func TestAStopsContextEndsOnceItHasReplied(t *testing.T) {
+	onFakeTime(t, func(r *rig) {
+		var stopping context.Context
+		r.add("a", does{"stop": keeps(&stopping)})
+		r.given(r.Start, r.Stop)
+		matches(r.t, stopping.Err(), context.Canceled)
+	})
+}
+
+func TestCloseEndsInitsActorsThoughAStragglerGetsNoDestroy(t *testing.T) {
+	onFakeTime(t, func(r *rig) {
+		child := worker()
+		r.Add("a", r.managed("a", does{"init": child.Start, "stop": r.hangs}))
+		r.given(r.Start)
+		matches(r.t, r.Close(r.ctx), context.DeadlineExceeded)
+		r.saw("stop a")
+		matches(r.t, child.Tell(r.ctx, takes(0)), actors.ErrStopped)
+	})
+}
+
+func TestAResumeThatIsCutShortHasItsContextCancelled(t *testing.T) {
+	onFakeTime(t, func(r *rig) {
+		r.Add("a", r.pauser("a", does{"resume": untilCancelled}))
+		r.given(r.Start, r.Pause)
+		resumed := r.begin(r.Resume)
+		succeeds(r.t, r.timed(0, r.Pause))
+		matches(r.t, resumed(), context.Canceled)
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -155,4 +156,39 @@ func TestAFloodOfFailuresIsLoggedAtALimitedRate(t *testing.T) {
 		time.Sleep(900 * ms)
 		equal(r.t, "lines", strings.Count(strings.Join(log.take(), "\n"), "msg=failure"), 10)
 	}, logger)
+}
+
+func TestASlowObserverHasHeardOfTheEndWhenCloseReturnsThoughItOnceLagged(t *testing.T) {
+	onFakeTime(t, func(r *rig) {
+		var last atomic.Value
+		r.Observe(func(e phases.Event) {
+			<-r.hung
+			time.Sleep(ms)
+			if changed, ok := e.(phases.StateChanged); ok {
+				last.Store(changed.State)
+			}
+		})
+		r.do(r.Start)
+		r.release()
+		r.do(takes(time.Second), r.Close)
+		equal[any](r.t, "the last state heard of", last.Load(), phases.StateClosed)
+	})
+}
+
+func TestAnObserverThatBlocksCostsATwentiethOfABudget(t *testing.T) {
+	onFakeTime(t, func(r *rig) {
+		r.do(r.Start)
+		r.Observe(func(phases.Event) { <-r.hung })
+		succeeds(r.t, r.timed(50*ms, r.Close))
+	}, runtime.WithShutdownBudget(time.Second))
+}
+
+func TestAnObserverThatIsStoppedHearsNothingOfItsBacklog(t *testing.T) {
+	onFakeTime(t, func(r *rig) {
+		stop := r.Observe(func(phases.Event) { r.calls.add("heard"); <-r.hung })
+		r.do(r.Start)
+		stop()
+		r.release()
+		r.saw("heard")
+	})
 }

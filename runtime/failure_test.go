@@ -2,6 +2,7 @@ package runtime_test
 
 import (
 	"context"
+	"errors"
 	goruntime "runtime"
 	"strings"
 	"testing"
@@ -316,5 +317,30 @@ func TestAStartCancelledWithACauseReportsIt(t *testing.T) {
 		r.add("a", does{"start": func(ctx context.Context) error { cancel(errBoom); return untilCancelled(ctx) }})
 		matches(r.t, r.Start(ctx), context.Canceled, errBoom)
 		equal(r.t, "state", r.State(), phases.StateClosed)
+	})
+}
+
+func TestAbandonedStartsAreUndoneLatestFirst(t *testing.T) {
+	onFakeTime(t, func(r *rig) {
+		r.add("later", does{"start": takes(3 * time.Second)}, runtime.Phase(1))
+		r.add("sooner", does{"start": takes(2 * time.Second)}, runtime.Phase(1))
+		r.add("failing", does{"start": func(context.Context) error { time.Sleep(time.Second); return errBoom }}, runtime.Phase(1))
+		started := r.begin(r.Start)
+		r.calls.take()
+		matches(r.t, started(), errBoom)
+		r.saw("stop later, stop sooner")
+	}, runtime.WithConcurrentStart(1))
+}
+
+func TestTheUndoingOfALateStartCutsOffItsHungActors(t *testing.T) {
+	onFakeTime(t, func(r *rig) {
+		letters, child := events[phases.DeadLetter](r), worker()
+		r.add("a", does{"start": func(ctx context.Context) error {
+			defer time.Sleep(time.Minute)
+			return errors.Join(child.Start(ctx), child.Tell(ctx, r.hangs), child.Tell(ctx, fails))
+		}})
+		matches(r.t, r.Start(r.within(time.Second)), context.DeadlineExceeded)
+		time.Sleep(2 * time.Minute)
+		equal(r.t, "dead letters", len(letters()), 1)
 	})
 }

@@ -2,8 +2,12 @@ package runtime_test
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"time"
+
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/curtain/curtain/actors"
 	"github.com/curtain/curtain/pause"
@@ -112,4 +116,75 @@ func TestWhatIsStartedForOneComponentsStopIsPausedAgainWithinTheBudget(t *testin
 		equal(r.t, "the error", r.Remove(r.within(5*time.Second), "x").Error(), `stop "db" (phase default): still running after 4s`)
 		r.saw("start db, stop x, stop db, destroy x")
 	})
+}
+
+func TestAbortDoesNotWaitForAStragglerThatADrainNeeds(t *testing.T) {
+	onFakeTime(t, func(r *rig) {
+		r.add("db", does{"stop": r.hangs})
+		r.Add("x", r.pauser("x", nil))
+		r.given(r.Start)
+		matches(r.t, r.Pause(r.ctx), context.DeadlineExceeded)
+		closed := r.begin(r.Close)
+		succeeds(r.t, r.timed(0, func(context.Context) error { r.Abort(); return nil }))
+		matches(r.t, closed(), runtime.ErrAborted)
+	})
+}
+
+func TestACloseThatCutsAStopShortStillKnowsWhoWasPaused(t *testing.T) {
+	onFakeTime(t, func(r *rig) {
+		r.add("db", nil)
+		r.Add("x", r.pauser("x", nil))
+		r.add("stuck", does{"stop": r.hangs}, runtime.NotPauseable())
+		r.given(r.Start, r.Pause)
+		stopped := r.begin(r.Stop)
+		succeeds(r.t, r.Close(r.within(5*time.Second)))
+		matches(r.t, stopped(), context.DeadlineExceeded)
+		r.saw("stop stuck, start db, stop x, stop db")
+	})
+}
+
+func TestWhatIsStartedForADrainKeepsItsShareOfTheBudget(t *testing.T) {
+	onFakeTime(t, func(r *rig) {
+		r.add("db", does{"stop": takes(500 * ms)})
+		r.Add("x", r.pauser("x", does{"stop": r.hangs}))
+		r.given(r.Start, r.Pause)
+		equal(r.t, "the error", r.Close(r.within(5*time.Second)).Error(), `stop "x" (phase default): still running after 4s`)
+	})
+}
+
+func TestALaterHoldDoesNotSoftenAStrictOne(t *testing.T) {
+	onFakeTime(t, func(r *rig) {
+		ledger := worker()
+		r.Add("ledger", ledger)
+		r.given(r.Start)
+		succeeds(r.t, errors.Join(r.Hold(r.ctx, "follower", pause.Strict()), r.Hold(r.ctx, "idle"), ledger.Tell(r.ctx, r.noted("ledger", "mail", nil))))
+		says(r.t, r.Close(r.ctx), "1 message(s) became dead letters")
+		r.saw("")
+	})
+}
+
+// onSpan is called as each span starts, on the goroutine that starts it.
+type onSpan struct {
+	*tracetest.SpanRecorder
+	do func(name string)
+}
+
+func (p *onSpan) OnStart(_ context.Context, s sdktrace.ReadWriteSpan) { p.do(s.Name()) }
+
+// An actor's stop span starts after its mailbox was found empty, and before it is sealed.
+func TestMailThatComesJustBeforeTheSealStillHasWhatItNeeds(t *testing.T) {
+	spans := &onSpan{SpanRecorder: tracetest.NewSpanRecorder()}
+	onFakeTime(t, func(r *rig) {
+		ledger := worker()
+		spans.do = func(name string) {
+			if name == "stop ledger" {
+				equal(r.t, "the send's error", ledger.Tell(r.ctx, r.noted("ledger", "mail", nil)), nil)
+			}
+		}
+		r.add("db", does{"start": func(context.Context) error { time.Sleep(time.Second); r.calls.add("db is up"); return nil }})
+		r.Add("ledger", ledger)
+		r.given(r.Start, r.Pause)
+		r.do(r.Close)
+		r.saw("start db, db is up, mail ledger, stop db")
+	}, runtime.WithTracerProvider(sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))))
 }

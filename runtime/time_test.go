@@ -2,6 +2,7 @@ package runtime_test
 
 import (
 	"context"
+	"errors"
 	"strconv"
 	"strings"
 	"testing"
@@ -218,4 +219,34 @@ func TestAPhaseOfManyBlockedStopsCostsOneTimeout(t *testing.T) {
 		equal(r.t, "stragglers", strings.Count(r.timed(10*time.Second, r.Close).Error(), "still running"), 500)
 		equal(r.t, "stops", len(r.calls.take()), 500)
 	})
+}
+
+func TestALaterDeadlineDoesNotStretchTheBudget(t *testing.T) {
+	onFakeTime(t, func(r *rig) {
+		r.add("a", does{"stop": r.hangs})
+		r.given(r.Start)
+		matches(r.t, r.timed(5*time.Second, func(context.Context) error { return r.Close(r.within(time.Hour)) }), context.DeadlineExceeded)
+	}, runtime.WithShutdownBudget(5*time.Second))
+}
+
+func TestAStopThatWaitedOutItsBudgetInTheQueueGetsItAfresh(t *testing.T) {
+	onFakeTime(t, func(r *rig) {
+		r.add("a", does{"start": takes(6 * time.Second), "stop": takes(time.Second)})
+		started := r.begin(r.Start)
+		succeeds(r.t, r.timed(7*time.Second, r.Stop))
+		succeeds(r.t, started())
+	}, runtime.WithShutdownBudget(5*time.Second))
+}
+
+func TestNoStopHookBeginsOnceAHungTeammateHasSpentTheBudget(t *testing.T) {
+	onFakeTime(t, func(r *rig) {
+		a := workerWith(r.noted("a", "stop", nil))
+		r.Add("a", a)
+		r.given(r.Start)
+		child := worker()
+		succeeds(r.t, a.Tell(r.ctx, func(ctx context.Context) error { return errors.Join(child.Start(ctx), child.Tell(ctx, r.hangs)) }))
+		r.given()
+		matches(r.t, r.timed(5*time.Second, r.Close), context.DeadlineExceeded)
+		r.saw("")
+	}, runtime.WithShutdownBudget(5*time.Second))
 }

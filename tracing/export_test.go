@@ -9,6 +9,7 @@ import (
 	"time"
 
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/curtain/curtain/runtime"
@@ -88,4 +89,39 @@ func TestSilentCollectorCostsCloseASecondAtMostAndOtherOperationsNothing(t *test
 			time.Sleep(time.Minute)
 		})
 	}
+}
+
+func TestSpansThatWaitForASilentCollectorAreNotHoardedAndKeepTheirTimes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		recorder := tracetest.NewSpanRecorder()
+		rt := newTraced(t, runtime.WithTracerProvider(silent{sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(recorder))}))
+		rt.addMany(3000, nil)
+		must(t, rt.Start(t.Context()))
+		ended := time.Now()
+		time.Sleep(time.Second)
+		spans := recorder.Ended()
+		if last := spans[len(spans)-1].EndTime(); len(spans) != 3002 || !last.Equal(ended) {
+			t.Errorf("%d of 3,002 spans have ended, the last %v late", len(spans), last.Sub(ended))
+		}
+		must(t, rt.Close(t.Context()))
+		time.Sleep(time.Minute)
+	})
+}
+
+func TestPacingBeginsAgainAfterABacklogHasCleared(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		recorder := tracetest.NewSpanRecorder()
+		rt := newTraced(t, runtime.WithTracerProvider(silent{sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(recorder))}))
+		rt.addMany(1000, nil)
+		for _, operation := range []func(context.Context) error{rt.Start, rt.Stop} {
+			recorder.Reset()
+			must(t, operation(t.Context()))
+			if n := len(recorder.Ended()); n > 512 {
+				t.Errorf("%d spans ended with no flush between", n)
+			}
+			time.Sleep(time.Second)
+		}
+		must(t, rt.Close(t.Context()))
+		time.Sleep(time.Minute)
+	})
 }

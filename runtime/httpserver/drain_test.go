@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"strings"
@@ -87,21 +88,28 @@ func TestTheDrainWaitsOnNoConnectionWithoutARequest(t *testing.T) {
 	})
 }
 
-func TestKeepAliveClientsAreSentAwayBeforeTheDrain(t *testing.T) {
-	s, delay := plain.serve(t, hello), rig.NewGate()
-	rig.OK(t, s.rt.Attach(t.Context(), "delay", runtime.Hooks{OnStop: delay.Pass}, runtime.Phase(phases.Readiness)))
-	toldToClose := func() bool {
-		response, err := s.client.Get(s.url)
-		rig.OK(t, err)
-		defer response.Body.Close()
-		return response.Close
+func TestKeepAliveClientsAreSentAwayBeforeTheDrainButAnUpgradeIsNot(t *testing.T) {
+	for _, end := range []func(*runtime.Runtime, context.Context) error{(*runtime.Runtime).Close, (*runtime.Runtime).Stop} {
+		s, delay := plain.serve(t, hello), rig.NewGate()
+		rig.OK(t, s.rt.Attach(t.Context(), "delay", runtime.Hooks{OnStop: delay.Pass}, runtime.Phase(phases.Readiness)))
+		toldToClose := func(header http.Header) bool {
+			request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, s.url, nil)
+			rig.OK(t, err)
+			maps.Copy(request.Header, header)
+			response, err := s.client.Do(request)
+			rig.OK(t, err)
+			defer response.Body.Close()
+			return response.Close
+		}
+		rig.Equal(t, "told to close while running", toldToClose(nil), false)
+		ended := make(chan error, 1)
+		go func() { ended <- end(s.rt, t.Context()) }()
+		delay.Reached()
+		rig.Equal(t, "told to close in the drain delay", toldToClose(nil), true)
+		rig.Equal(t, "an upgrade told to close", toldToClose(http.Header{"Upgrade": {"test"}}), false)
+		delay.Open()
+		rig.OK(t, <-ended)
 	}
-	rig.Equal(t, "told to close while running", toldToClose(), false)
-	closed := rig.Close(s.rt)
-	delay.Reached()
-	rig.Equal(t, "told to close in the drain delay", toldToClose(), true)
-	delay.Open()
-	rig.OK(t, closed())
 }
 
 func TestTheDeadlineCutsRequestsAndNamesTheirRoutes(t *testing.T) {

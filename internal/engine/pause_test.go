@@ -1,0 +1,24 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"testing"
+)
+
+// unwilling is a life whose every hook fails.
+type unwilling struct{ Life }
+
+var errUnwilling = errors.New("unwilling")
+
+func (unwilling) Hooked(Hook) bool                 { return true }
+func (unwilling) Hook(context.Context, Hook) error { return errUnwilling }
+
+func TestACellWhoseResumeHookFailsStaysPaused(t *testing.T) {
+	var b Mailbox[int]
+	b.Init("box", 1, Block, nil, unwilling{})
+	b.Change(Paused, 0)
+	if err := b.Resume(t.Context()); !errors.Is(err, errUnwilling) || !b.Has(Paused) {
+		t.Errorf("got the error %v, and paused is %v", err, b.Has(Paused))
+	}
+}

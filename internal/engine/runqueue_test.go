@@ -1,0 +1,75 @@
+package engine
+
+import (
+	"slices"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+)
+
+func TestHandlersThatBlockHoldUpNobody(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const actors = 4 * fairness
+		h, _ := newHost()
+		release := make(chan struct{})
+		defer close(release)
+		var begun atomic.Int32
+		for range actors {
+			mustPost(t, newMailbox(h, 1, Block, func(int) { begun.Add(1); <-release }), 0)
+		}
+		synctest.Wait()
+		if n := begun.Load(); n != actors {
+			t.Errorf("%d of %d handlers have begun", n, actors)
+		}
+	})
+}
+
+// A script is a box whose turn the test supplies.
+type script struct {
+	box
+	run func()
+}
+
+func (s script) turn() { s.run() }
+
+// hogged works off a queue in which one cell keeps jumping the line, and two
+// wait in it. Its spares find nothing to do, so the order is certain.
+func hogged(onTurn func(q *runQueue, name string)) {
+	h, _ := newHost()
+	q, jumps := newRunQueue(), 0
+	q.worker = func() {}
+	cell := func(name string) *Cell {
+		c := new(Cell)
+		c.Bind(h)
+		c.box = script{run: func() {
+			onTurn(q, name)
+			q.spare.Store(false)
+			if name == "hog" && jumps < 4*fairness {
+				jumps++
+				q.next.Store(c)
+			}
+		}}
+		return c
+	}
+	q.next.Store(cell("hog"))
+	q.join(cell("first"))
+	q.join(cell("second"))
+	q.work()
+}
+
+func TestNoTurnBeginsWithOthersQueuedAndNoSpareOnItsWay(t *testing.T) {
+	hogged(func(q *runQueue, name string) {
+		if queued := q.first != nil || q.next.Load() != nil; queued != q.spare.Load() {
+			t.Fatalf("on the turn of %s: others queued is %v, but spare is %v", name, queued, !queued)
+		}
+	})
+}
+
+func TestTheLineMovesInOrderHoweverOftenItIsJumped(t *testing.T) {
+	var turns []string
+	hogged(func(_ *runQueue, name string) { turns = append(turns, name) })
+	first, second := slices.Index(turns, "first")+1, slices.Index(turns, "second")+1
+	if first != fairness || second != 2*fairness {
+		t.Errorf("those in line had turns %d and %d, want %d and %d", first, second, fairness, 2*fairness)
+	}
+}

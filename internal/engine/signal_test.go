@@ -1,0 +1,58 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func never() bool { return false }
+
+func TestOneNotifyWakesEveryWaiterWhoseConditionHolds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var s Signal
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		changed, results := make(chan struct{}, 1), make(chan error, 3)
+		ready := func() bool { return len(changed) > 0 }
+		for _, holds := range []func() bool{ready, never, ready} {
+			go func() { results <- s.Until(ctx, holds) }()
+		}
+		synctest.Wait()
+		changed <- struct{}{}
+		s.Notify()
+		synctest.Wait()
+		if len(results) != 2 || errors.Join(<-results, <-results) != nil {
+			t.Fatal("want two waiters back, with no error")
+		}
+		cancel()
+		if err := <-results; !errors.Is(err, context.Canceled) {
+			t.Errorf("the third got %v, want its context's error", err)
+		}
+	})
+}
+
+// A newcomer matters because it puts a fresh channel in place of the one that was closed.
+func TestAChangeJustAfterAnyLookIsSeenThoughAnotherWaiterHasCome(t *testing.T) {
+	for unlucky := 1; unlucky <= 3; unlucky++ {
+		synctest.Test(t, func(t *testing.T) {
+			var s Signal
+			ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+			defer cancel()
+			looks := 0
+			err := s.Until(ctx, func() bool {
+				if looks++; looks == unlucky {
+					s.Notify()
+					go func() { _ = s.Until(ctx, never) }()
+					synctest.Wait()
+				}
+				return looks > unlucky
+			})
+			if err != nil {
+				t.Errorf("a change just after look %d was missed: %v", unlucky, err)
+			}
+		})
+	}
+}
