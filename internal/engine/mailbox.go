@@ -57,6 +57,7 @@ type Mailbox[M any] struct {
 	handler  Handler[M]
 	overflow Overflow
 	inJob    bool
+	handed   bool // the sender that woke it has claimed its first message for it
 	senders  *list[sender[M]]
 	spare    weak.Pointer[[2][]Envelope[M]]
 }
@@ -95,7 +96,13 @@ func (b *Mailbox[M]) turn() {
 			b.crash(*e, caught(recover()))
 		}
 	}()
-	for next := b.refill(); next != nil; {
+	var next *Envelope[M]
+	if b.handed {
+		next, b.handed = &b.out[0], false
+	} else {
+		next = b.refill()
+	}
+	for next != nil {
 		e = next
 		b.handler.Handle(e)
 		e, next = nil, nil
@@ -136,8 +143,7 @@ func (b *Mailbox[M]) refill() (next *Envelope[M]) {
 	}
 	if b.claimed() == len(b.out) {
 		clear(b.out)
-		b.in, b.out, b.base = b.out[:0], b.in, b.claims.Load()
-		b.room = b.limit - int32(len(b.out))
+		b.swap()
 	}
 	flags := b.flags.Load()
 	more := len(b.out) > 0 && (flags == 0 || flags&Asleep == 0 && b.serving())
@@ -163,6 +169,11 @@ func (b *Mailbox[M]) refill() (next *Envelope[M]) {
 	}
 	b.mu.Unlock()
 	return next
+}
+
+func (b *Mailbox[M]) swap() {
+	b.in, b.out, b.base = b.out[:0], b.in, b.claims.Load()
+	b.room = b.limit - int32(len(b.out))
 }
 
 func (b *Mailbox[M]) nextJob() func() {

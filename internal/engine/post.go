@@ -51,7 +51,9 @@ func (b *Mailbox[M]) Post(ctx context.Context, e *Envelope[M], mode Mode) error 
 		b.mu.Unlock()
 		return nil
 	}
-	b.active = true
+	b.swap()
+	b.base--
+	b.active, b.handed = true, true
 	b.mu.Unlock()
 	b.schedule()
 	return nil
