@@ -45,11 +45,12 @@ func blame(c *engine.Cell, err error) {
 
 // plain is the mailbox of a plain actor.
 type plain struct {
-	box     engine.Mailbox[any]
-	parent  *engine.Cell
-	invoker actor.MessageInvoker
-	ready   chan struct{} // a send by name can come before RegisterHandlers
-	stopped bool          // it has seen Stop
+	box      engine.Mailbox[any]
+	parent   *engine.Cell
+	invoker  actor.MessageInvoker
+	ready    chan struct{} // a send by name can come before RegisterHandlers
+	poisoned bool          // its Stop has been put behind its mail
+	stopped  bool          // it has seen Stop
 }
 
 func newPlain(parent *engine.Cell) *plain {
@@ -82,7 +83,11 @@ func (p *plain) PostUserMessage(message any) {
 	}
 	err := p.box.Post(context.Background(), &e, engine.Unnamed)
 	switch msg.(type) {
-	case *actor.ReceiveTimeout, *actor.PoisonPill, *actor.DeadLetterResponse:
+	case *actor.ReceiveTimeout, *actor.DeadLetterResponse:
+	case *actor.PoisonPill:
+		if err != nil { // its sender may be waiting for the end
+			p.PostSystemMessage(&actor.Stop{})
+		}
 	default:
 		if err != nil {
 			p.box.Bounce(msg, sender, err)
@@ -106,6 +111,11 @@ func (p *plain) PostSystemMessage(message any) {
 				return
 			}
 		case *actor.Stop:
+			if !p.poisoned && p.box.Draining() != nil && p.box.Mail() > 0 && !p.box.Has(engine.Unstarted) {
+				p.poisoned = true // its parent's last words come first
+				p.PostUserMessage(&actor.PoisonPill{})
+				return
+			}
 			p.stopped = true
 			p.box.Shut(ErrStopped)
 		}

@@ -326,3 +326,30 @@ func TestAPlainActorMayAnswerTheProtocolLater(t *testing.T) {
 		w.saw("*phases.Start", "*phases.Pause", "*phases.Start", "mail", "*phases.Stop")
 	})
 }
+
+func TestAPlainActorsLastWordsReachItsChild(t *testing.T) {
+	for name, finish := range map[string]func(actor.Context, *actor.PID) error{
+		"left to stop": func(actor.Context, *actor.PID) error { return nil },
+		"poisoned":     func(c actor.Context, child *actor.PID) error { return c.PoisonFuture(child).Wait() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				var child *actor.PID
+				w.rt.Add("parent", actors.New(actors.Props(actor.PropsFromFunc(func(c actor.Context) {
+					switch c.Message().(type) {
+					case *actor.Started:
+						child = c.Spawn(w.plainProps("child", is[*actor.Stopped]))
+					case *actor.Stopping:
+						c.Send(child, w.chore(sleep(time.Second)))
+						c.Send(child, w.chore(w.note("flushed")))
+						equal(w, finish(c, child), nil)
+					}
+				}))))
+				began := time.Now()
+				w.do(w.rt.Start, w.rt.Close)
+				w.saw("flushed", "child *actor.Stopped")
+				equal(w, time.Since(began), time.Second)
+			})
+		})
+	}
+}

@@ -53,7 +53,7 @@ func (f *front) OnStart(ctx context.Context) (err error) {
 	if f.node, err = nodeOf[any](ctx); err != nil {
 		return err
 	}
-	f.node.box.Change(engine.Anonymous, 0)
+	f.node.box.Change(engine.Anonymous|engine.Foremost, 0)
 	f.answers, f.gone = make(chan answer, 1), make(chan struct{})
 	props := actor.PropsFromProducer(func() actor.Actor { return (*guardian)(f) })
 	if f.drained {

@@ -18,6 +18,7 @@ const (
 	Asleep                     // is to be woken before its next message
 	Starting                   // a host within a call that starts it
 	Unordered                  // its children may end concurrently
+	Foremost                   // its stop hook ends its children
 	Anonymous                  // sends by PID, which names no sender
 	Stashing                   // holds mail outside its mailbox
 	Escalated                  // awaits its owner's verdict, and is woken only by mail

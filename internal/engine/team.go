@@ -204,7 +204,7 @@ func (c *Cell) nextToEnd(due []*Cell) []*Cell {
 	c.mu.Lock()
 	if c.Has(Unordered) {
 		next = c.children()
-	} else if !c.childless() {
+	} else if c.awaitsChildren() {
 		next = []*Cell{c.more().children.last.item}
 	}
 	c.mu.Unlock()

@@ -130,6 +130,9 @@ func (c *Cell) childless() bool {
 	return r == nil || r.children.first == nil
 }
 
+// awaitsChildren reports whether c has children that are to end before it does.
+func (c *Cell) awaitsChildren() bool { return !c.childless() && (!c.Has(Foremost) || c.Has(Ended)) }
+
 // Child returns the child of that name, or nil.
 func (c *Cell) Child(name string) *Cell {
 	c.mu.Lock()
@@ -275,7 +278,7 @@ func (c *Cell) close(onTurn bool) bool {
 	} else if c.Has(Unstarted | shut) {
 		hasMail = false
 	}
-	if !c.childless() || !c.Has(Ended) && (c.active && !onTurn || c.tasks > 0 || hasMail) {
+	if c.awaitsChildren() || !c.Has(Ended) && (c.active && !onTurn || c.tasks > 0 || hasMail) {
 		return false
 	}
 	c.flags.Or(shut | closing)
