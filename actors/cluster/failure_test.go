@@ -140,6 +140,9 @@ func TestAfterAFreezeNoKeyIsServedByTwoNodes(t *testing.T) {
 		}
 	}
 	must(t, frozen.cmd.Process.Signal(syscall.SIGSTOP))
+	// Its threads stop some time later, and code that a freeze catches midway does run on.
+	_, err := syscall.Wait4(frozen.cmd.Process.Pid, nil, syscall.WUNTRACED, nil)
+	must(t, err)
 	thaw := time.After(6 * time.Second)
 	b.unstall()
 	traffic := b.send(client, 0)

@@ -201,13 +201,14 @@ func (b *bench) keysOn(group *cluster.Group[string, message], node string, n int
 func (b *bench) checkJournal(key string, orderly bool) (loads int) {
 	b.Helper()
 	holder := ""
-	for i, e := range b.store.journal(key) {
+	journal := b.store.journal(key)
+	for i, e := range journal {
 		switch {
 		case e.event == "load" && (holder == "" || !orderly):
 			holder = e.node
 			loads++
 		case e.event == "load" || e.node != holder:
-			b.Errorf("%s, entry %d: %s on %s, while its holder was %q", key, i, e.event, e.node, holder)
+			b.Errorf("%s was held by %q at the last of %v", key, holder, journal[max(0, i-8):i+1])
 			return loads
 		case e.event == "save":
 			holder = ""

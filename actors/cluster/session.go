@@ -106,6 +106,9 @@ func (s *session) withdraw(ctx context.Context) error {
 }
 
 func (s *session) handOver(ctx context.Context) error {
+	if s.fence.doubt.Err() == nil { // else all the time is needed for saving
+		_ = inHalfTheTime(s.mesh.Settle)(ctx) // a peer's stuck actor must not keep ours from saving
+	}
 	if s.mesh.Alone() {
 		// With nowhere to go the actors drain as one team, and can reach each other to the last.
 		if err := engine.Retire(scope.ErrStopping, s.roots...).Wait(ctx); err != nil && ctx.Err() == nil {

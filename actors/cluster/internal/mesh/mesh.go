@@ -218,6 +218,13 @@ func (m *Mesh) Alone() bool {
 	return true
 }
 
+// Settle waits until the keys that were on their way here have been given up.
+// A key that went back sooner would take no mail until its old actor had
+// drained, and that actor may be waiting to send it some.
+func (m *Mesh) Settle(ctx context.Context) error {
+	return m.awaitPeers(ctx, func(p *peer) bool { return !m.ready || p.settled || p.Stage != hosting || !p.linked })
+}
+
 // HandOver sends new work elsewhere, and waits until every actor has been evicted.
 func (m *Mesh) HandOver(ctx context.Context) error {
 	m.mu.Lock()

@@ -104,6 +104,7 @@ func (w *world) bounded(step func(context.Context) error) {
 }
 
 func (n *node) leave() {
+	n.world.bounded(n.Settle)
 	n.world.bounded(n.HandOver)
 	n.world.bounded(n.Finish)
 	n.world.bounded(n.Depart)

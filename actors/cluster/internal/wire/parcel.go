@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"bytes"
 	"errors"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -8,6 +9,8 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 )
+
+const maxSpare = 64 << 10
 
 // A parcel is one message to Proto.Actor, whose cost per message is high. It
 // takes frames for as long as it waits in the endpoint writer's queue.
@@ -23,7 +26,8 @@ func (w *Wire) Send(address string, frame []byte) {
 	p := w.parcels[address]
 	fresh := p == nil || len(p.Value)+len(frame) > MaxFrame
 	if fresh {
-		p = &parcel{new(wrapperspb.BytesValue), w, address}
+		p = &parcel{wrapperspb.Bytes(w.spare), w, address}
+		w.spare = nil
 		w.parcels[address] = p
 	}
 	p.Value = protowire.AppendBytes(p.Value, frame)
@@ -39,6 +43,9 @@ func (p *parcel) Serialize() (remote.RootSerialized, error) {
 	defer p.wire.mu.Unlock()
 	if p.wire.parcels[p.address] == p {
 		delete(p.wire.parcels, p.address)
+	}
+	if cap(p.Value) <= maxSpare { // one copy costs less than growing the next from nothing
+		p.Value, p.wire.spare = bytes.Clone(p.Value), p.Value[:0]
 	}
 	return p, nil
 }

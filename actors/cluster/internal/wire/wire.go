@@ -70,6 +70,7 @@ type Wire struct {
 	outbound map[string]*route
 	inbound  map[string]*inbound
 	parcels  map[string]*parcel // those that still take frames
+	spare    []byte             // for the next
 }
 
 // Open listens.
