@@ -8,6 +8,7 @@ import (
 
 	"github.com/curtain/curtain/actors"
 	"github.com/curtain/curtain/phases"
+	"github.com/curtain/curtain/phases/scope"
 	"github.com/curtain/curtain/runtime"
 )
 
@@ -79,3 +80,17 @@ func TestADeepTreeEndsFromTheBottom(t *testing.T) {
 type initialiser job
 
 func (i initialiser) Init(ctx context.Context) error { return i(ctx) }
+
+func TestATaskThatOutlivesItsInstanceDoesNotFailTheNext(t *testing.T) {
+	inWorld(t, func(w *world) {
+		a := w.started(hooks{start: w.note("start")}.produce)
+		w.do(tell(a, func(ctx context.Context) error { return scope.Go(ctx, "slow", steps(sleep(time.Minute), refuse)) }))
+		w.fails(ask(a, crash), errBoom)
+		w.do(sleep(time.Hour))
+		w.saw("start", "start")
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		equal(w, len(w.failures), 2)
+		w.is(w.failures[1].Err, errBoom, `task "slow"`)
+	})
+}

@@ -56,7 +56,11 @@ func (c *Cell) Go(ctx context.Context, name string, run func(context.Context) er
 			if name != c.name {
 				err = fmt.Errorf("task %q: %w", name, err)
 			}
-			c.Escalate(err)
+			if ctx.Err() != nil && !c.IsHost() && c.Draining() == nil { // its instance is over, and the next is not to blame
+				c.Host().Failed(c.Path(), err, "stop", 0)
+			} else {
+				c.Escalate(err)
+			}
 		}
 		c.mu.Lock()
 		c.tasks--
