@@ -50,11 +50,12 @@ func (j *Job) allow(now time.Time, timeout time.Duration, last bool) time.Durati
 	return max(min(timeout, limit.Sub(now)), 1)
 }
 
-// stacksSince returns a goroutine profile. One serves all who run out of time together.
+// stacksSince returns a goroutine profile. One serves all who run out of time together,
+// and one all who do so once the budget is spent, or profiling would overrun it.
 func (j *Job) stacksSince(t time.Time) engine.Stacks {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.stacks == nil || j.stacksAt.Before(t) {
+	if j.stacks == nil || j.stacksAt.Before(t) && (j.End.IsZero() || j.stacksAt.Before(j.End)) {
 		j.stacks, j.stacksAt = engine.TakeStacks(), time.Now()
 	}
 	return j.stacks
@@ -201,6 +202,8 @@ func (t *Tree) Start(j *Job, roots []*Member, wanted func(*Member) bool) error {
 		for _, st := range s.steps {
 			if m := st.member; m.IsRunning != nil && m.Started() && wanted(m) {
 				selfEnding = append(selfEnding, m)
+			} else if m.resident != nil && !m.active() && wanted(m) {
+				m.resident.Reopen() // those that start before it may send to it, as at a first start
 			}
 		}
 	}

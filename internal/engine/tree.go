@@ -70,13 +70,8 @@ func (c *Cell) Adopt(child *Cell) error {
 	}
 	child.mu.Lock()
 	defer child.commit()
-	if child.sibling.item != nil || child.Has(cutOff) && child.Has(counted) {
+	if !child.reopen() {
 		return errRunning
-	}
-	if child.Has(Ended) {
-		child.count(false) // a last job may still count in its old team
-		child.flags.Store(child.flags.Load()&(Unordered|Anonymous) | Unstarted)
-		child.team.Store(nil)
 	}
 	if child.name != "" {
 		if r.named == nil {
@@ -92,6 +87,28 @@ func (c *Cell) Adopt(child *Cell) error {
 		child.setTeam(t)
 	}
 	return nil
+}
+
+// Reopen makes an actor that has ended keep mail again, as one not yet started does.
+func (c *Cell) Reopen() {
+	if c.Has(Ended) {
+		c.mu.Lock()
+		defer c.commit()
+		c.reopen()
+	}
+}
+
+// reopen reports whether c is free to start. It needs the lock.
+func (c *Cell) reopen() bool {
+	if c.sibling.item != nil || c.Has(cutOff) && c.Has(counted) {
+		return false
+	}
+	if c.Has(Ended) {
+		c.count(false) // a last job may still count in its old team
+		c.flags.Store(c.flags.Load()&(Unordered|Anonymous) | Unstarted)
+		c.team.Store(nil)
+	}
+	return true
 }
 
 // Detach takes c from its parent's children.
