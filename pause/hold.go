@@ -1,8 +1,10 @@
 package pause
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -28,11 +30,6 @@ func Only(names ...string) Option {
 // even to drain at shutdown. It suits a process that is not the leader.
 func Strict() Option { return func(h *Hold) { h.Strict = true } }
 
-// Covers reports whether the hold applies to a component, given which names it goes by.
-func (h Hold) Covers(named func(string) bool) bool {
-	return h.Only == nil || slices.ContainsFunc(h.Only, named)
-}
-
 // Check reports a name that the hold is limited to, and that is not known.
 func (h Hold) Check(known func(name string) bool) error {
 	if h.Only != nil && len(h.Only) == 0 {
@@ -49,8 +46,21 @@ func (h Hold) Check(known func(name string) bool) error {
 // Holds is the set of holds that stand, as a runtime keeps it. The zero value
 // is empty, and it is safe for concurrent use.
 type Holds struct {
-	mu   sync.Mutex
-	list []Hold // replaced, never changed
+	mu    sync.Mutex
+	holds map[string]entry // by reason
+	cover map[cover]int    // how many holds give each, so that no question costs a look at them all
+	puts  uint64
+}
+
+type entry struct {
+	Hold
+	nth uint64
+}
+
+// A cover is one name, or all, under a hold that is strict or not.
+type cover struct {
+	name        string
+	all, strict bool
 }
 
 // Put sets a hold, in place of any with that reason. known says which names
@@ -69,23 +79,71 @@ func (s *Holds) Put(reason string, known func(name string) bool, opts ...Option)
 	if err := h.Check(known); err != nil {
 		return err
 	}
-	s.replace(reason, h)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.holds == nil {
+		s.holds, s.cover = map[string]entry{}, map[cover]int{}
+	}
+	s.remove(reason)
+	s.puts++
+	s.holds[reason] = entry{h, s.puts}
+	s.count(h, 1)
 	return nil
 }
 
 // Remove lifts a hold, if it stands.
-func (s *Holds) Remove(reason string) { s.replace(reason) }
-
-func (s *Holds) replace(reason string, with ...Hold) {
+func (s *Holds) Remove(reason string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	others := slices.DeleteFunc(slices.Clone(s.list), func(h Hold) bool { return h.Reason == reason })
-	s.list = append(others, with...)
+	s.remove(reason)
 }
 
-// List returns the holds, oldest first. The caller must not change them.
-func (s *Holds) List() []Hold {
+func (s *Holds) remove(reason string) {
+	if e, ok := s.holds[reason]; ok {
+		delete(s.holds, reason)
+		s.count(e.Hold, -1)
+	}
+}
+
+func (s *Holds) count(h Hold, by int) {
+	names := h.Only
+	if names == nil {
+		names = []string{""}
+	}
+	for _, name := range names {
+		c := cover{name, h.Only == nil, h.Strict}
+		if s.cover[c] += by; s.cover[c] == 0 {
+			delete(s.cover, c)
+		}
+	}
+}
+
+// Cover reports whether a hold covers a component, given its name and its
+// groups, and whether a strict one does. Only a hold on everything covers "".
+func (s *Holds) Cover(name string, groups ...string) (held, strict bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.list
+	if len(s.holds) == 0 {
+		return false, false
+	}
+	covered := func(strict bool) bool {
+		named := func(name string) bool { return name != "" && s.cover[cover{name: name, strict: strict}] > 0 }
+		return s.cover[cover{all: true, strict: strict}] > 0 || named(name) || slices.ContainsFunc(groups, named)
+	}
+	strict = covered(true)
+	return strict || covered(false), strict
+}
+
+// List returns the holds, oldest first.
+func (s *Holds) List() (list []Hold) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.holds) == 0 {
+		return nil
+	}
+	for _, e := range slices.SortedFunc(maps.Values(s.holds), func(a, b entry) int { return cmp.Compare(a.nth, b.nth) }) {
+		e.Only = slices.Clone(e.Only) // the counts depend on it
+		list = append(list, e.Hold)
+	}
+	return list
 }

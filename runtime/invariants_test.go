@@ -88,7 +88,7 @@ func (s *storm) checkAtRest() {
 		s.expect(is == up || r.Kind == "func" || r.Kind == "actor", "%s is up: %v, but running: %v", c.Name, up, is)
 		s.expect(r.Kind == "resource" || is == (c.State == phases.StateRunning), "%s is %s, but running: %v", c.Name, c.State, is)
 		for _, h := range s.rt.Holds() {
-			s.expect(!is || r.NotPauseable || !h.Covers(func(name string) bool { return name == c.Name }), "%s runs under a hold", c.Name)
+			s.expect(!is || r.NotPauseable || h.Only != nil && !slices.Contains(h.Only, c.Name), "%s runs under a hold", c.Name)
 		}
 	}
 }

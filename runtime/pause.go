@@ -126,19 +126,18 @@ func (r *Runtime) settle(op *operation) (err error) {
 }
 
 // Holds lists the holds that stand, oldest first.
-func (r *Runtime) Holds() []pause.Hold { return slices.Clone(r.holds.List()) }
+func (r *Runtime) Holds() []pause.Hold { return r.holds.List() }
 
 func (r *Runtime) held(m *phases.Member) (held, strict bool) {
-	for _, h := range r.holds.List() {
-		if m.Pauseable && h.Covers(m.Named) {
-			held, strict = true, strict || h.Strict
-		}
+	if !m.Pauseable {
+		return false, false
 	}
-	return held, strict
+	return r.holds.Cover(m.Name, m.Groups...)
 }
 
 func (r *Runtime) allHeld() bool {
-	return slices.ContainsFunc(r.holds.List(), func(h pause.Hold) bool { return h.Only == nil })
+	held, _ := r.holds.Cover("")
+	return held
 }
 
 // checkHolds reports names in holds set before Start that turned out to be no one's.
