@@ -52,7 +52,8 @@ func (w *wave) expire(b *batch, reason error) {
 	explanations := explain(late)
 	stuck := make([][]*engine.Cell, len(late))
 	for i, r := range late {
-		if t := r.team.Load(); t != nil {
+		// One that had no time was held up by no teammate, and a search for each would overrun the budget.
+		if t := r.team.Load(); t != nil && b.timeout != noTime {
 			stuck[i] = t.Stuck()
 		}
 		w.accuse(b, r, stuck[i], explanations[i], reason)
@@ -127,8 +128,11 @@ func (w *wave) accuse(b *batch, r *request, stuck []*engine.Cell, explanation st
 		}
 		mark(self, explanation)
 	}
+	if !r.teamed || len(stuck) == 0 {
+		return
+	}
 	for i := range w.requests {
-		if mate := &w.requests[i]; r.teamed && culprits[&mate.member.host] != nil && mate.open.Load() {
+		if mate := &w.requests[i]; culprits[&mate.member.host] != nil && mate.open.Load() {
 			mark(mate, engine.Describe(culprits[&mate.member.host]))
 		}
 	}

@@ -38,6 +38,9 @@ func (j *Job) StepLimit(now time.Time) time.Time {
 	return j.End.Add(-min(j.Budget/5, j.End.Sub(now)/2))
 }
 
+// noTime is what a step has once the budget is spent.
+const noTime = time.Nanosecond
+
 // allow is how long a step that begins now has, given its timeout. Zero is no limit.
 func (j *Job) allow(now time.Time, timeout time.Duration, last bool) time.Duration {
 	if j.End.IsZero() || timeout == 0 {
@@ -47,7 +50,7 @@ func (j *Job) allow(now time.Time, timeout time.Duration, last bool) time.Durati
 	if !last {
 		limit = j.StepLimit(now)
 	}
-	return max(min(timeout, limit.Sub(now)), 1)
+	return max(min(timeout, limit.Sub(now)), noTime)
 }
 
 // stacksSince returns a goroutine profile. One serves all who run out of time together,
