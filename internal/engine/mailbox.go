@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"sync/atomic"
 	"weak"
@@ -89,6 +90,9 @@ func (b *Mailbox[M]) inHand() string {
 	return ""
 }
 
+// smallBatch is the size below which a batch is followed by a yield.
+const smallBatch = 256
+
 func (b *Mailbox[M]) turn() {
 	var e *Envelope[M]
 	defer func() {
@@ -110,6 +114,11 @@ func (b *Mailbox[M]) turn() {
 			next = b.claim()
 		}
 		if next == nil {
+			// Senders are at work. Letting them run makes the next batch bigger, and
+			// keeps askers on this processor.
+			if len(b.out) > 1 && len(b.out) < smallBatch && !b.attention.Load() {
+				runtime.Gosched()
+			}
 			next = b.refill()
 		} else if b.attention.Load() { // a sender may have missed the room just made
 			b.mu.Lock()
