@@ -3,6 +3,7 @@ package actors_test
 import (
 	"context"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -92,5 +93,27 @@ func TestATaskThatOutlivesItsInstanceDoesNotFailTheNext(t *testing.T) {
 		defer w.mu.Unlock()
 		equal(w, len(w.failures), 2)
 		w.is(w.failures[1].Err, errBoom, `task "slow"`)
+	})
+}
+
+func TestAStartAndAnActorsOperationNeverWaitOnEachOther(t *testing.T) {
+	t.Run("the start asks first", func(t *testing.T) {
+		inWorld(t, func(w *world) {
+			a := w.add("a", bare)
+			w.rt.Add("asker", runtime.Hooks{OnStart: ask(a, func(ctx context.Context) error {
+				w.is(w.rt.Attach(ctx, "lazy", runtime.Hooks{}), runtime.ErrPending)
+				return nil
+			})})
+			w.do(w.rt.Start)
+			equal(w, strings.Join(w.rt.Running(), " "), "a asker lazy")
+		})
+	})
+	t.Run("the operation comes first", func(t *testing.T) {
+		inWorld(t, func(w *world) {
+			a := w.started(bare)
+			w.fails(ask(a, func(ctx context.Context) error {
+				return w.rt.Attach(ctx, "lazy", runtime.Hooks{OnStart: ask(a, nothing)})
+			}), actors.ErrDeadlock, `"lazy" waits on "a" waits on an operation`)
+		})
 	})
 }

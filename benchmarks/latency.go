@@ -20,7 +20,7 @@ func latencyTable() table {
 		{"latency of ask among 16 callers, p99.9", percentile(0.999)},
 		{"latency of a tell whose sender then blocks, p99", contest(0, handover(func(delivered *atomic.Bool, done chan struct{}) { <-done }))},
 		{"latency of a tell whose sender then spins, p99", contest(0, handover(func(delivered *atomic.Bool, done chan struct{}) {
-			for !delivered.Load() { //nolint:revive // spinning is the point
+			for !delivered.Load() {
 			}
 			<-done
 		}))},

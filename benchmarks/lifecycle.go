@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/exec"
 	"strconv"
@@ -116,7 +117,9 @@ func lifecycles(n int) map[string]func() {
 			ended := supervisor.ServeBackground(ctx)
 			s.started.Wait()
 			cancel()
-			<-ended
+			if err := <-ended; !errors.Is(err, context.Canceled) {
+				must(err)
+			}
 		}),
 		"oklog/run": checked(func(c *calls) {
 			var group run.Group

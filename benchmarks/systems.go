@@ -96,7 +96,7 @@ func (s *curtainSystem[M]) spawn(handle func(*origin, M)) func(*origin, M) {
 func (*curtainSystem[M]) outside() *origin { return &origin{ctx: cancellable} }
 
 // cancellable is what callers have: a context that could end.
-var cancellable, _ = context.WithCancel(context.Background()) //nolint:govet // it lasts as long as the process
+var cancellable, _ = context.WithCancel(context.Background())
 
 var protoRoot = sync.OnceValue(func() *actor.RootContext {
 	return actor.NewActorSystem(actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger { return slog.Default() })).Root

@@ -125,6 +125,9 @@ func actorState(c *engine.Cell) State {
 
 // Forecast returns the waves of a close that began now.
 func (t *Tree) Forecast() (forecast []Forecast) {
+	if t == nil {
+		return nil
+	}
 	t.mu.Lock() // dependencies must hold still
 	members := slices.Clone(t.members)
 	plan := planStop(members, (*Member).active, t.serial)

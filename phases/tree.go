@@ -113,6 +113,9 @@ func (t *Tree) Add(spec *Spec) (*Member, error) {
 
 // Members returns the members in the order in which they were added.
 func (t *Tree) Members() []*Member {
+	if t == nil { // that of a zero Runtime
+		return nil
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return slices.Clone(t.members)

@@ -133,3 +133,10 @@ func TestANilFunctionIsReported(t *testing.T) {
 		says(r.t, r.Close(r.ctx), "Callback is nil")
 	}, logger)
 }
+
+func TestAZeroRuntimeHasNothingToShow(t *testing.T) {
+	var rt runtime.Runtime
+	if n := len(rt.Running()) + len(rt.Components(1)) + len(rt.Forecast()) + len(rt.Holds()); n != 0 || rt.IsRunning() {
+		t.Errorf("a zero runtime shows %d things, and is running: %v", n, rt.IsRunning())
+	}
+}

@@ -10,6 +10,7 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/curtain/curtain/internal/engine"
 	"github.com/curtain/curtain/phases"
 )
 
@@ -30,6 +31,7 @@ type operation struct {
 	cancel      context.CancelCauseFunc
 	halt        context.CancelCauseFunc
 	end         time.Time
+	wait        *engine.Wait // of the actor that called it
 	begun       bool
 	done        chan struct{}
 	err         error
@@ -80,6 +82,11 @@ func (r *Runtime) submit(ctx context.Context, op *operation) error {
 	}
 	pending := caller != nil && (inCall || op.waitsFor(caller) ||
 		slices.ContainsFunc(r.queue, func(q *operation) bool { return q.waitsFor(caller) }))
+	if caller != nil && !pending { // a start may be waiting on it by way of other actors
+		var cycle error
+		op.wait, cycle = engine.AwaitingOperation(ctx)
+		pending = cycle != nil
+	}
 	if pending {
 		ctx = context.WithoutCancel(ctx) // the caller is not there to wait
 	}
@@ -98,7 +105,14 @@ func (r *Runtime) submit(ctx context.Context, op *operation) error {
 	if pending {
 		return ErrPending
 	}
+	defer op.unlink()
 	return r.await(ctx, op)
+}
+
+func (op *operation) unlink() {
+	if op.wait != nil {
+		op.wait.Unlink()
+	}
 }
 
 func (op *operation) waitsFor(m *phases.Member) bool { return op.awaits != nil && op.awaits(m) }
@@ -137,6 +151,7 @@ func (r *Runtime) work(op *operation) {
 		op.begun = true
 		r.mu.Unlock()
 		op.err = op.do(op)
+		op.unlink()
 		op.cancel(nil)
 		op.halt(nil)
 		finished := op

@@ -92,6 +92,20 @@ func AwaitingEnd(ctx context.Context, c *Cell) (*Wait, error) {
 	return w, w.link(ctx, c, onSubtree)
 }
 
+// AwaitingOperation records that ctx's owner waits for an operation of a
+// runtime. Like an actor that has yet to start, that waits on any start under way.
+func AwaitingOperation(ctx context.Context) (*Wait, error) {
+	w := new(Wait)
+	return w, w.link(ctx, operations, onMail)
+}
+
+var operations = func() *Cell {
+	c := new(Cell)
+	c.InitHost(new(Host), nil)
+	c.flags.Store(Unstarted)
+	return c
+}()
+
 func (w *Wait) link(ctx context.Context, to *Cell, on waitKind) error {
 	from, isTask := CallerOf(ctx)
 	if on == onSubtree && from.under(to) {
@@ -269,7 +283,9 @@ func describe(cycle []*Wait) error {
 	names := []string{fmt.Sprintf("%q", cycle[len(cycle)-1].from.Path())}
 	for _, w := range slices.Backward(cycle) {
 		name := fmt.Sprintf("%q", w.to.Path())
-		if w.stalled() {
+		if w.to == operations {
+			name = "an operation, which waits on this start"
+		} else if w.stalled() {
 			name += " (paused or not yet started, until this start is over)"
 		}
 		names = append(names, name)
