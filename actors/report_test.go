@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/pause"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/phases/scope"
 	"github.com/curtain/curtain/runtime"
@@ -116,4 +117,30 @@ func TestAStartAndAnActorsOperationNeverWaitOnEachOther(t *testing.T) {
 			}), actors.ErrDeadlock, `"lazy" waits on "a" waits on an operation`)
 		})
 	})
+}
+
+func TestCloseDoesNotWaitOnAnActorThatWillTakeNoMail(t *testing.T) {
+	for name, idle := range map[string]func(*world, ref){
+		"never started": func(w *world, r ref) { w.rt.Add("idle", r, runtime.Manual()); w.do(w.rt.Start) },
+		"strictly held": func(w *world, r ref) {
+			w.rt.Add("idle", r, runtime.Phase(0))
+			w.do(w.rt.Start, func(ctx context.Context) error { return w.rt.Hold(ctx, "follower", pause.Strict()) })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				asker, asked := actors.New(bare), actors.New(bare)
+				w.rt.Add("asker", asker, runtime.NotPauseable())
+				idle(w, asked)
+				w.do(tell(asker, func(ctx context.Context) error {
+					w.is(ask(asked, nothing)(ctx), actors.ErrStopped)
+					return w.note("refused")(ctx)
+				}))
+				began := time.Now()
+				w.do(w.rt.Close)
+				w.saw("refused")
+				equal(w, time.Since(began), 0)
+			})
+		})
+	}
 }

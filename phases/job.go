@@ -237,6 +237,14 @@ func (t *Tree) Stop(j *Job, members []*Member) error {
 	p := t.newPass(j, VerbStop, planStop(planned, func(m *Member) bool { return m.active() || m.Parked() }, t.serial), among(members))
 	p.expect(members)
 	return countingLosses(members, VerbStop, func() error {
+		// Nothing that stops earlier is to wait on an actor that will take no more mail.
+		for _, m := range members {
+			if _, strict := t.Held(m); strict && (m.active() || j.Kind == KindClose) {
+				discard(m, errStrict)
+			} else if j.Kind == KindClose && !m.active() && !m.Parked() {
+				discard(m, errUnstarted)
+			}
+		}
 		if paused {
 			p.watchPaused()
 		}
@@ -250,7 +258,7 @@ func (t *Tree) Destroy(j *Job, members []*Member) error {
 	return countingLosses(members, VerbDestroy, func() (err error) {
 		for _, m := range members {
 			if m.resident != nil {
-				m.resident.Abandon(errors.New("the runtime closed before it was started"))
+				m.resident.Abandon(errUnstarted)
 			}
 		}
 		if slices.ContainsFunc(members, owedDestroy) {

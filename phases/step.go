@@ -45,9 +45,6 @@ func (w *wave) prepare(b *batch, r *request) bool {
 	case VerbPause:
 		m.standing.Store(suspended)
 	case VerbStop:
-		if _, strict := p.Held(m); strict && w.Verb == VerbStop {
-			discard(m, errStrict)
-		}
 		m.standing.Store(idle)
 	}
 	return true
@@ -85,9 +82,6 @@ func (w *wave) enlist(r *request, now time.Time, timeout time.Duration) {
 			w.begin(mate, now, timeout)
 			mate.team.Store(team)
 			mate.teamed, roots = true, append(roots, &mate.run.cell)
-			if _, strict := w.pass.Held(mate.member); strict && w.Verb == VerbStop {
-				discard(mate.member, errStrict)
-			}
 		}
 	}
 	r.team.Store(team)
@@ -258,7 +252,10 @@ func (w *wave) conclude(b *batch, r *request, err error) {
 	}
 }
 
-var errStrict = errors.New("a strict hold stands")
+var (
+	errStrict    = errors.New("a strict hold stands")
+	errUnstarted = errors.New("the runtime closed before it was started")
+)
 
 // discard makes dead letters of the mail of m's actors. Their stop hooks still run.
 func discard(m *Member, reason error) {
