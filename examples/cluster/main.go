@@ -1,3 +1,5 @@
+//go:build !js
+
 // Command cluster starts etcd and three nodes on loopback, and restarts each
 // in turn with SIGTERM while it sends them requests. It needs etcd on the PATH.
 package main

@@ -1,3 +1,5 @@
+//go:build !js
+
 // Package etcdtest runs a throwaway etcd on loopback, for tests and demonstrations.
 package etcdtest
 

@@ -1,3 +1,5 @@
+//go:build !js
+
 package etcdtest_test
 
 import (
