@@ -234,10 +234,7 @@ func (n *node[M]) Hook(ctx context.Context, h engine.Hook) (err error) {
 			err = call(pauser.OnPause)
 		}
 	}
-	if err != nil && n.box.Name() != "" {
-		err = fmt.Errorf("actor %q: %w", n.box.Path(), err)
-	}
-	return err
+	return n.box.Attribute(err)
 }
 
 // dismantle ends the present instance on n's turn, and keeps the mail: its

@@ -108,10 +108,7 @@ func (n *node[M]) failed(cause error, byMessage bool) {
 			n.box.Shut(err)
 		}
 		n.box.Change(engine.Escalated, engine.Backoff)
-		if n.box.Name() != "" {
-			err = fmt.Errorf("actor %q: %w", n.box.Path(), err)
-		}
-		n.box.Parent().Escalate(err)
+		n.box.Parent().Escalate(n.box.Attribute(err))
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -28,10 +27,10 @@ type wave struct {
 	done     chan struct{}
 	announce sync.Once
 	slow     *time.Timer
-	ended    atomic.Bool
 
-	mu   sync.Mutex
-	errs []error
+	mu    sync.Mutex
+	ended bool
+	errs  []error
 }
 
 func newWave(p *pass, stage int) *wave {
@@ -276,7 +275,7 @@ func (w *wave) tellWaiting() {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if !w.ended.Load() {
+	if !w.ended {
 		w.slow.Reset(min(event.For, time.Minute))
 	}
 }
@@ -298,7 +297,7 @@ func (w *wave) end(failed bool) {
 	}
 	if w.slow != nil {
 		w.mu.Lock()
-		w.ended.Store(true)
+		w.ended = true
 		w.slow.Stop()
 		w.mu.Unlock()
 		w.pass.Emit(PhaseEnded{&w.Wave, Outcome{time.Since(w.Began), err}, w.heldUpBy()})

@@ -33,10 +33,7 @@ func (r *Runtime) Resume(ctx context.Context) error {
 }
 
 func (r *Runtime) resume(op *operation) error {
-	parked := r.members(func(m *phases.Member) bool {
-		held, _ := r.held(m)
-		return m.Parked() && !held
-	})
+	parked := r.members(func(m *phases.Member) bool { return m.Parked() && !r.covered(m) })
 	f, allHeld := r.now(), r.allHeld()
 	resumed := func(f *facts) { f.up, f.paused, f.held = f.up || f.paused, false, allHeld }
 	var doing phases.State
@@ -71,11 +68,7 @@ func (r *Runtime) Hold(ctx context.Context, reason string, opts ...pause.Option)
 	if err := r.holds.Put(reason, r.known, opts...); err != nil {
 		return err
 	}
-	covered := func(m *phases.Member) bool {
-		held, _ := r.held(m)
-		return held
-	}
-	return r.submit(ctx, &operation{trigger: "hold " + reason, awaits: covered, cutsResume: true, resumes: true, do: func(op *operation) error {
+	return r.submit(ctx, &operation{trigger: "hold " + reason, awaits: r.covered, cutsResume: true, resumes: true, do: func(op *operation) error {
 		return engine.Failure(r.settle(op), true)
 	}})
 }
@@ -91,8 +84,7 @@ func (r *Runtime) Release(ctx context.Context, reason string) error {
 		return fmt.Errorf("release %q: %w", reason, err)
 	}
 	r.holds.Remove(reason)
-	parked := func(m *phases.Member) bool { return m.Parked() }
-	return r.submit(ctx, &operation{trigger: "release " + reason, awaits: parked, cancellable: true, resumes: true, do: func(op *operation) error {
+	return r.submit(ctx, &operation{trigger: "release " + reason, awaits: (*phases.Member).Parked, cancellable: true, resumes: true, do: func(op *operation) error {
 		err := r.settle(op)
 		if errors.Is(context.Cause(op.ctx), errInterrupted) {
 			return engine.Failure(err, true) // the later operation has the last word
@@ -105,10 +97,7 @@ func (r *Runtime) Release(ctx context.Context, reason string) error {
 // burst of holds and releases costs no cycle for each.
 func (r *Runtime) settle(op *operation) (err error) {
 	f, allHeld := r.now(), r.allHeld()
-	running := r.members(func(m *phases.Member) bool {
-		held, _ := r.held(m)
-		return held && m.Started()
-	})
+	running := r.members(func(m *phases.Member) bool { return r.covered(m) && m.Started() })
 	var doing phases.State
 	if allHeld && f.up && !f.held {
 		doing = phases.StatePausing
@@ -133,6 +122,11 @@ func (r *Runtime) held(m *phases.Member) (held, strict bool) {
 		return false, false
 	}
 	return r.holds.Cover(m.Name, m.Groups...)
+}
+
+func (r *Runtime) covered(m *phases.Member) bool {
+	held, _ := r.held(m)
+	return held
 }
 
 func (r *Runtime) allHeld() bool {

@@ -32,7 +32,6 @@ type operation struct {
 	halt        context.CancelCauseFunc
 	end         time.Time
 	wait        *engine.Wait // of the actor that called it
-	begun       bool
 	done        chan struct{}
 	err         error
 }
@@ -127,7 +126,7 @@ func (r *Runtime) await(ctx context.Context, op *operation) error {
 	case <-op.done:
 	case <-impatient:
 		r.mu.Lock()
-		stuck := !op.begun && len(r.queue) > 0 && r.queue[0] != op
+		stuck := slices.Index(r.queue, op) > 0
 		r.mu.Unlock()
 		if stuck && (op.cancellable || errors.Is(ctx.Err(), context.DeadlineExceeded)) {
 			return fmt.Errorf("an earlier operation is still running: %w", ctx.Err())
@@ -147,9 +146,6 @@ func (r *Runtime) enqueue(op *operation) {
 func (r *Runtime) work(op *operation) {
 	pprof.SetGoroutineLabels(context.Background()) // or it would pass for the component that called
 	for op != nil {
-		r.mu.Lock()
-		op.begun = true
-		r.mu.Unlock()
 		op.err = op.do(op)
 		op.unlink()
 		op.cancel(nil)

@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -52,9 +51,7 @@ func (c *Cell) Draining() *Team {
 }
 
 func (t *Team) blame(c *Cell, err error) {
-	if !c.IsHost() && c.name != "" {
-		err = fmt.Errorf("actor %q: %w", c.Path(), err)
-	}
+	err = c.Attribute(err)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.faults == nil {

@@ -33,6 +33,14 @@ func (c *Cell) Path() string {
 	return strings.Join(names, "/")
 }
 
+// Attribute puts c's path on an error, unless c stands for its owner, who is named anyway.
+func (c *Cell) Attribute(err error) error {
+	if err == nil || c.IsHost() || c.name == "" {
+		return err
+	}
+	return fmt.Errorf("actor %q: %w", c.Path(), err)
+}
+
 func (c *Cell) under(ancestor *Cell) bool {
 	for ; c != nil; c = c.Parent() {
 		if c == ancestor {
