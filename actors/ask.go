@@ -46,12 +46,14 @@ func Ask[M, R any](ctx context.Context, to *Ref[M], build func(Reply[R]) M) (res
 		return askProxy[M, R](ctx, to.proxied(), call, build(Reply[R]{proxy.NewReply(call.Request().Promise())}))
 	}
 	request, answer := engine.NewRequest[R](&to.node.box.Cell, to.node.cfg.AskTimeout)
-	if engine.HasTrace(ctx) {
-		request.Meta.Trace = engine.TraceOf(ctx)
-	}
 	promise := request.Promise()
 	e := engine.Envelope[M]{Msg: build(Reply[R]{proxy.NewReply(promise)}), Meta: &request.Meta}
-	if err := to.send(ctx, &e, engine.Normal); err != nil {
+	if to.router == nil {
+		err = to.node.box.Post(ctx, &e, engine.Normal)
+	} else {
+		err = to.route(ctx, &e, engine.Normal)
+	}
+	if err != nil {
 		promise.Fail(err) // build may have kept the Reply
 		return result, err
 	}

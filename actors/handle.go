@@ -17,7 +17,7 @@ func (n *node[M]) Handle(e *engine.Envelope[M]) {
 	var instance context.Context = n.scope.Load()
 	ctx := instance
 	meta := e.Meta
-	if meta != nil {
+	if !meta.IsPlain() {
 		if meta.Source.Cancelled() {
 			return
 		}
@@ -31,7 +31,7 @@ func (n *node[M]) Handle(e *engine.Envelope[M]) {
 	if n.seeksReplies.Load() && (meta == nil || meta.Request == nil) {
 		forwarded = engine.OwnPromises(&e.Msg) // now, since the handler may pass the message on
 	}
-	sampled := meta != nil && !meta.Sent.IsZero()
+	sampled := !meta.IsPlain() && !meta.Sent.IsZero()
 	if sampled {
 		ctx = n.startSpan(ctx, e)
 	}
@@ -47,9 +47,11 @@ func (n *node[M]) Handle(e *engine.Envelope[M]) {
 	for _, p := range forwarded {
 		n.box.Owe(p, true)
 	}
-	if meta != nil {
-		n.afterHandling(meta)
+	if p := meta.Promise(); p.Open() {
+		meta.Request.Defer()
+		n.box.Owe(p, false)
 	}
+	meta.Done()
 	if n.hasFailed && !n.box.BeganTask() { // else the task's success will tell
 		n.clearFailures()
 	}
@@ -77,14 +79,6 @@ func (n *node[M]) stashOrFail(instance context.Context, e *engine.Envelope[M], e
 		n.box.Fail(e, err)
 	}
 	return stash
-}
-
-func (n *node[M]) afterHandling(meta *engine.Meta) {
-	if p := meta.Promise(); p.Open() {
-		meta.Request.Defer()
-		n.box.Owe(p, false)
-	}
-	meta.Done()
 }
 
 // Crashed fails the message in hand, which is not tried again, and then the instance.

@@ -41,7 +41,7 @@ func Pipe[M, R any](ctx context.Context, work func(context.Context) (R, error), 
 
 // deliverResult goes past the mailbox's bound, since the work has been done.
 func (n *node[M]) deliverResult(ctx context.Context, msg M) {
-	meta := &engine.Meta{Trace: engine.TraceOf(ctx), Origin: n.box.CauseOf(ctx).Origin, Piped: true}
+	meta := &engine.Meta{Origin: n.box.CauseOf(ctx).Origin, Piped: true}
 	if err := n.box.Post(ctx, &engine.Envelope[M]{Msg: msg, Meta: meta}, engine.Force); err != nil {
 		n.box.DeadLetter(msg, err)
 	}

@@ -112,7 +112,11 @@ func (p *pool[M]) pick(ctx context.Context, msg M, mode engine.Mode) (*node[M], 
 	if err := p.root.cfg.Err; err != nil {
 		return nil, err
 	}
-	return p.eager[p.route.choose(p, msg)].occupant(ctx, mode)
+	worker := p.eager[p.route.choose(p, msg)]
+	if n := worker.actor.Load(); n != nil {
+		return n, nil
+	}
+	return worker.occupant(ctx, mode)
 }
 
 func (p *pool[M]) replaced(ctx context.Context, n *node[M]) bool {

@@ -101,39 +101,48 @@ func (r *Ref[M]) check(ctx context.Context) error {
 
 // Tell queues a message. If it returns nil, the message is handled exactly
 // once, in its sender's order, or is a dead letter. A full mailbox makes it wait.
-func (r *Ref[M]) Tell(ctx context.Context, msg M) error { return r.tell(ctx, msg, engine.Normal) }
+func (r *Ref[M]) Tell(ctx context.Context, msg M) error {
+	e := engine.Envelope[M]{Msg: msg}
+	switch {
+	case r == nil || r.node == nil || ctx == nil || ctx.Err() != nil:
+		return r.tell(ctx, &e, engine.Normal)
+	case r.router != nil: // the usual cases are spared the calls by which tell would get there
+		return r.route(ctx, &e, engine.Normal)
+	}
+	return r.node.box.Post(ctx, &e, engine.Normal)
+}
 
 // TryTell is Tell that never waits: it returns [ErrFull] in place of that.
-func (r *Ref[M]) TryTell(ctx context.Context, msg M) error { return r.tell(ctx, msg, engine.NoWait) }
+func (r *Ref[M]) TryTell(ctx context.Context, msg M) error {
+	return r.tell(ctx, &engine.Envelope[M]{Msg: msg}, engine.NoWait)
+}
 
-func (r *Ref[M]) tell(ctx context.Context, msg M, mode engine.Mode) error {
-	if r == nil || r.node == nil || ctx == nil || ctx.Err() != nil {
-		if err := r.check(ctx); err != nil {
-			return err
-		}
-		return r.proxied().Tell(ctx, msg, mode != engine.NoWait)
+func (r *Ref[M]) tell(ctx context.Context, e *engine.Envelope[M], mode engine.Mode) error {
+	if err := r.check(ctx); err != nil {
+		return err
 	}
-	e := engine.Envelope[M]{Msg: msg}
-	if engine.HasTrace(ctx) {
-		e.Meta = &engine.Meta{Trace: engine.TraceOf(ctx)}
+	if r.node == nil {
+		return r.proxied().Tell(ctx, e.Msg, mode != engine.NoWait)
 	}
-	if r.router == nil && !r.node.box.NeedsOrigin(ctx) {
-		return r.node.box.Post(ctx, &e, mode)
-	}
-	return r.send(ctx, &e, mode)
+	return r.send(ctx, e, mode)
 }
 
 // send posts to r's actor, or to the one that its router picks.
 func (r *Ref[M]) send(ctx context.Context, e *engine.Envelope[M], mode engine.Mode) error {
 	if r.router == nil {
-		return r.node.post(ctx, e, mode)
+		return r.node.box.Post(ctx, e, mode)
 	}
+	return r.route(ctx, e, mode)
+}
+
+// route posts to the actor that r's router picks, or to its successor if that one is ending.
+func (r *Ref[M]) route(ctx context.Context, e *engine.Envelope[M], mode engine.Mode) error {
 	for {
 		n, err := r.router.pick(ctx, e.Msg, mode)
 		if err != nil {
 			return err
 		}
-		if err = n.post(ctx, e, mode); err == nil || !errors.Is(err, ErrStopped) {
+		if err = n.box.Post(ctx, e, mode); err == nil || !errors.Is(err, ErrStopped) {
 			return err
 		}
 		if from, _ := engine.CallerOf(ctx); from == &n.box.Cell && r.key() == nil && (e.Meta == nil || !e.Meta.Routed) {
@@ -156,25 +165,6 @@ func (r *Ref[M]) send(ctx context.Context, e *engine.Envelope[M], mode engine.Mo
 	}
 }
 
-// post queues a message at n. If it is an ask, the asker waits on n from now on.
-func (n *node[M]) post(ctx context.Context, e *engine.Envelope[M], mode engine.Mode) error {
-	if n.box.NeedsOrigin(ctx) {
-		e.Meta = n.box.WithOrigin(ctx, e.Meta)
-	}
-	if e.Meta == nil || e.Meta.Request == nil {
-		return n.box.Post(ctx, e, mode)
-	}
-	request := e.Meta.Request
-	if err := request.Link(ctx, &n.box.Cell); err != nil {
-		return err
-	}
-	err := n.box.Post(ctx, e, mode)
-	if err != nil {
-		request.Unlink()
-	}
-	return err
-}
-
 // Path is the component's name, then those of the actors down to this one,
 // with slashes between. It is "" until the actor belongs to a runtime.
 func (r *Ref[M]) Path() string {
@@ -193,9 +183,7 @@ func (r *Ref[M]) Path() string {
 type inbox[M any] Ref[M]
 
 func (i *inbox[M]) Post(ctx context.Context, call *proxy.Call, msg M, mode engine.Mode) error {
-	meta := &call.Request().Meta
-	meta.Trace = engine.TraceOf(ctx)
-	return (*Ref[M])(i).send(ctx, &engine.Envelope[M]{Msg: msg, Meta: meta}, mode)
+	return (*Ref[M])(i).send(ctx, &engine.Envelope[M]{Msg: msg, Meta: &call.Request().Meta}, mode)
 }
 
 func (i *inbox[M]) Evict(ctx context.Context, forward proxy.Forward[M]) error {

@@ -147,7 +147,7 @@ func (t *Topic[M]) runCatchUps() bool {
 	for _, c := range catchUps {
 		messages, traces := t.node.box.Between(c.next, c.until)
 		for i, msg := range messages {
-			if err := c.to.tell(traces[i].Into(t.node.box.Context()), msg, engine.Force); err != nil {
+			if err := c.to.tell(traces[i].Into(t.node.box.Context()), &engine.Envelope[M]{Msg: msg}, engine.Force); err != nil {
 				t.refused(c.subscription, msg, err)
 			}
 		}

@@ -116,7 +116,7 @@ type Cell struct {
 	sibling   link[Cell]
 
 	waits     atomic.Int32 // how many are in rare.waits
-	attention atomic.Bool  // the turn must take the lock before its next message
+	attention atomic.Bool  // something has changed, so the turn must check all before its next message
 }
 
 // rare is the part of a cell that a simple leaf never needs.
@@ -252,9 +252,7 @@ func (c *Cell) call(ctx context.Context, kind waitKind, job func() error) error 
 func (c *Cell) commit() {
 	c.advance()
 	wake := !c.active && c.due()
-	if wake {
-		c.active = true
-	} else if c.active && !c.attention.Load() {
+	if c.active = c.active || wake; c.active && !c.attention.Load() {
 		c.attention.Store(true)
 	}
 	c.recount()

@@ -104,7 +104,7 @@ func (d *Drain) accepts(c, from *Cell, isTask bool, mode Mode, meta *Meta) bool 
 	switch {
 	case !d.rejecting.Load():
 		return true
-	case d.overdue.Load() && (meta == nil || meta.Request == nil): // or a cycle of tells would use up the time that is left for hooks
+	case d.overdue.Load() && !meta.isAsk(): // or a cycle of tells would use up the time that is left for hooks
 		return false
 	case mode == Unnamed:
 		return d.anonymous.Load() && d.busy.Load() > 0

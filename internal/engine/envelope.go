@@ -28,6 +28,8 @@ type Meta struct {
 	Source  *Source    // of a timer's message or a watch's
 	Routed  bool       // it was sent to a pool, so its receiver may be its sender by chance
 	Piped   bool       // it is the result of a pipe
+
+	plain bool // see [Meta.IsPlain]
 }
 
 // An Origin says what led to a message. The zero value is a message that was sent.
@@ -39,6 +41,12 @@ type Origin struct {
 	// work, but a timer that it sets keeps no actor from passivating.
 	Delayed bool
 }
+
+// IsPlain reports whether the message is an untraced tell, or an untraced ask that
+// a goroutine waits for. Its handler then needs nothing from m. m may be nil.
+func (m *Meta) IsPlain() bool { return m == nil || m.plain }
+
+func (m *Meta) isAsk() bool { return m != nil && m.Request != nil }
 
 func (m *Meta) isWork() bool { return m == nil || m.Background == nil }
 
@@ -65,19 +73,17 @@ func (o Origin) Into(ctx context.Context) context.Context {
 	return &backgroundContext{ctx, o.Background}
 }
 
-// NeedsOrigin reports whether a send to c with ctx is to call [Cell.WithOrigin].
-// It spares most sends a search of the context, unless an idle timeout depends on it.
-func (c *Cell) NeedsOrigin(ctx context.Context) bool {
-	_, byTick := ctx.(*backgroundContext)
-	return byTick || c.has(timed)
-}
-
-// WithOrigin gives m, which may be nil, the origin of a message that is sent to c with ctx.
-func (c *Cell) WithOrigin(ctx context.Context, m *Meta) *Meta {
-	if root, ok := ctx.Value(backgroundKey{}).(*Cell); ok && c.under(root) {
-		if m == nil {
-			m = new(Meta)
-		}
+// attach gives m, which may be nil, the trace and the origin of a message that is sent to c with ctx.
+func (c *Cell) attach(ctx context.Context, m *Meta) *Meta {
+	t := TraceOf(ctx)
+	root, byTick := ctx.Value(backgroundKey{}).(*Cell)
+	if byTick = byTick && c.under(root); t.IsZero() && !byTick {
+		return m
+	}
+	if m == nil {
+		m = new(Meta)
+	}
+	if m.Trace, m.plain = t, false; byTick {
 		m.Background = root
 	}
 	return m

@@ -153,12 +153,20 @@ func (b *Mailbox[M]) shrink() {
 	spare[0], spare[1], b.in, b.out = b.in, b.out, nil, nil
 }
 
+// stretch is how many entries a sender clears ahead of itself. The turn had that
+// memory last, on another processor. One write fetches its cache lines together,
+// where each sender's unlock would otherwise wait for one.
+const stretch = 32
+
 // push needs the lock.
 func (b *Mailbox[M]) push(e *Envelope[M]) {
 	if cap(b.in) == 0 && cap(b.out) == 0 && b.backlog != nil && !b.active { // a turn reads out without the lock
 		if spare := b.backlog.spare.Value(); spare != nil {
 			b.in, b.out, *spare = spare[0], spare[1], [2][]Envelope[M]{}
 		}
+	}
+	if n := len(b.in); n%stretch == stretch-1 {
+		clear(b.in[n:min(n+stretch, cap(b.in))])
 	}
 	b.in = append(b.in, *e)
 }

@@ -23,8 +23,8 @@ type Reading struct {
 	Took     time.Duration
 }
 
-// A meter counts handled messages. Each run queue adds to a lane of its own, so
-// that processors share no cache line.
+// A meter counts handled messages. Each run queue or request keeps to one lane,
+// so that processors seldom share a cache line.
 type meter struct{ lanes []lane }
 
 type lane struct {
@@ -76,8 +76,8 @@ type stopwatch struct {
 	last time.Duration
 }
 
-// startStopwatch returns c's stopwatch for a turn that a run queue has given it.
-func (c *Cell) startStopwatch(queue int) stopwatch {
+// startStopwatch returns c's stopwatch for one turn.
+func (c *Cell) startStopwatch(lane int) stopwatch {
 	h := c.Host()
 	cache, name := &h.meter, MeterName{Component: h.Name}
 	group := c
@@ -95,7 +95,7 @@ func (c *Cell) startStopwatch(queue int) stopwatch {
 		m = h.Engine.meters.named(name)
 		cache.Store(m)
 	}
-	return stopwatch{&m.lanes[queue%len(m.lanes)], now()}
+	return stopwatch{&m.lanes[lane%len(m.lanes)], now()}
 }
 
 // lap counts a message that has been handled.

@@ -3,6 +3,12 @@ package engine
 import (
 	"cmp"
 	"context"
+	"reflect"
+
+	"go.opentelemetry.io/otel/baggage"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/curtain/curtain/internal/scopes"
 )
 
 // Overflow is what a send does at a full mailbox.
@@ -26,13 +32,30 @@ const (
 	Force        // past the bound, and into a drain
 )
 
-// Post queues a message from ctx's owner.
+// Post queues a message from ctx's owner, with ctx's trace. An asker waits on the
+// cell from now on, and is refused if that wait could never end.
 func (b *Mailbox[M]) Post(ctx context.Context, e *Envelope[M], mode Mode) error {
+	// A quick look spares most sends the searches of attach. Only an idle timeout
+	// needs to know of a tick that is further back than the sender's own message.
+	_, isScope := ctx.(*scopes.Scope)
+	_, byTick := ctx.(*backgroundContext)
+	if !isScope && (byTick || b.has(timed) || reflect.TypeOf(trace.SpanFromContext(ctx)) != noSpan || baggage.FromContext(ctx).Len() > 0) {
+		e.Meta = b.attach(ctx, e.Meta)
+	}
+	if e.Meta.isAsk() {
+		if err := e.Meta.Request.link(ctx, &b.Cell, onMessage); err != nil {
+			return err
+		}
+	}
 	b.mu.Lock()
 	if len(b.in) >= int(b.room) || !b.ordinary {
-		return b.postWithChecks(ctx, e, mode)
+		err := b.postWithChecks(ctx, e, mode)
+		if err != nil && e.Meta.isAsk() {
+			e.Meta.Request.Unlink()
+		}
+		return err
 	}
-	if len(b.in) < cap(b.in) {
+	if n := len(b.in); n < cap(b.in) && n%stretch != stretch-1 {
 		b.in = append(b.in, *e)
 	} else {
 		b.push(e)
@@ -49,7 +72,11 @@ func (b *Mailbox[M]) Post(ctx context.Context, e *Envelope[M], mode Mode) error 
 		b.watch()
 	}
 	b.mu.Unlock()
-	b.schedule()
+	if e.Meta != nil && e.Meta.plain {
+		e.Meta.Request.wake(&b.Cell)
+	} else {
+		b.schedule()
+	}
 	return nil
 }
 

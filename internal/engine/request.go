@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,6 +20,9 @@ type Request struct {
 	pool     *sync.Pool   // nil for a listener's
 	listener Listener
 	deadline *deadline // nil if it has no timeout
+
+	woken    *Cell  // see [Request.wake]
+	takeTurn func() // that cell's, bound once so that "go" allocates nothing
 }
 
 // A Listener is told the outcome of a request.
@@ -74,7 +78,13 @@ func NewRequest[R any](to *Cell, timeout time.Duration) (*Request, *R) {
 	r, _ := pool.Get().(*Request)
 	if r == nil {
 		r = &Request{answer: new(R), pool: pool}
-		r.done, r.Meta.Request = make(chan struct{}, 1), r
+		r.done, r.Meta = make(chan struct{}, 1), Meta{Request: r, plain: true}
+		lane := rand.Int()
+		r.takeTurn = func() {
+			c := r.woken
+			r.woken = nil
+			c.takeTurn(lane, nil)
+		}
 		if timeout > 0 {
 			r.deadline = newDeadline(&r.Wait, timeout)
 		}
@@ -85,13 +95,21 @@ func NewRequest[R any](to *Cell, timeout time.Duration) (*Request, *R) {
 	return r, r.answer.(*R)
 }
 
+// wake gives a turn to the idle cell that has just been handed the request. The
+// asker is about to block and so leaves its processor to a new goroutine, which
+// is quicker than the run queue.
+func (r *Request) wake(c *Cell) {
+	r.woken = c
+	go r.takeTurn()
+}
+
 func (r *Request) retain() { r.releases.Add(-1) }
 
 // Release says that the asker, or the mailbox, is done with the request.
 func (r *Request) Release() {
-	if r.pool != nil && r.releases.Add(1) == 2 {
-		if !r.Meta.IsZero() || r.Meta.Background != nil {
-			r.Meta = Meta{Request: r}
+	if r.pool != nil && (r.releases.Load() == 1 || r.releases.Add(1) == 2) { // the last to let go needs no atomic write
+		if !r.Meta.plain {
+			r.Meta = Meta{Request: r, plain: true}
 		}
 		r.releases = atomic.Int32{}
 		r.Renew()

@@ -13,8 +13,9 @@ const fairness = 32
 // not empty, a spare goroutine is on its way. So a handler that blocks holds up
 // nobody, and one that does not hands its goroutine on to the actor that it woke.
 type runQueue struct {
-	next   atomic.Pointer[Cell] // jumps the line, and needs no lock
-	spare  atomic.Bool
+	// next is the cell that jumps the line, or else noCell. It is nil if no spare
+	// is on its way, so one atomic write both queues a cell and hires a spare.
+	next   atomic.Pointer[Cell]
 	lined  atomic.Bool // the line is not empty
 	number int
 	worker func() // q.work, bound once so that "go" allocates nothing
@@ -23,6 +24,9 @@ type runQueue struct {
 	first, last *Cell
 	_           [80]byte // no two processors' queues share a cache line
 }
+
+// noCell is in [runQueue.next] while a spare is on its way and no cell jumps the line.
+var noCell = new(Cell)
 
 func newRunQueue(number int) *runQueue {
 	q := &runQueue{number: number}
@@ -40,35 +44,50 @@ func (c *Cell) schedule() {
 	// A sync.Pool hands each processor its own queue.
 	q := h.Engine.queues.Get().(*runQueue)
 	h.Engine.queues.Put(q)
-	if q.next.Load() != nil || !q.next.CompareAndSwap(nil, c) {
+	switch was := q.next.Load(); {
+	case was != nil && was != noCell || !q.next.CompareAndSwap(was, c):
 		q.join(c)
-	}
-	q.hire()
-}
-
-func (q *runQueue) hire() {
-	if !q.spare.Load() && q.spare.CompareAndSwap(false, true) {
+		q.hire()
+	case was == nil:
 		go q.worker()
 	}
 }
 
+// hire sends a spare on its way, unless one is.
+func (q *runQueue) hire() {
+	if q.next.Load() == nil && q.next.CompareAndSwap(nil, noCell) {
+		go q.worker()
+	}
+}
+
+// work is the life of a spare, from the moment at which it is no longer on its way.
 func (q *runQueue) work() {
-	q.spare.Store(false)
-	for turns := 1; ; turns++ {
-		c := q.take(turns%fairness == 0)
-		if c == nil {
-			return
-		}
-		if q.lined.Load() || q.next.Load() != nil {
+	c := q.next.Swap(nil)
+	if c == noCell {
+		c = q.leave()
+	}
+	var labelled *Host
+	for turns := 2; c != nil; turns++ {
+		if q.lined.Load() {
 			q.hire()
 		}
-		h, watch := c.Host(), stopwatch{}
-		if h.Engine.meters.on.Load() {
-			watch = c.startStopwatch(q.number)
-		}
-		pprof.SetGoroutineLabels(h.labels)
-		c.queue.turn(watch)
+		labelled = c.takeTurn(q.number, labelled)
+		c = q.take(turns%fairness == 0)
 	}
+}
+
+// takeTurn gives c its turn on this goroutine. lane picks where its meter counts.
+// labelled is the host whose label the goroutine has, and the result is the one that it has now.
+func (c *Cell) takeTurn(lane int, labelled *Host) *Host {
+	h, watch := c.Host(), stopwatch{}
+	if h.Engine.meters.on.Load() {
+		watch = c.startStopwatch(lane)
+	}
+	if h != labelled {
+		pprof.SetGoroutineLabels(h.labels)
+	}
+	c.queue.turn(watch)
+	return h
 }
 
 func (q *runQueue) take(lineFirst bool) *Cell {
@@ -77,10 +96,8 @@ func (q *runQueue) take(lineFirst bool) *Cell {
 			return c
 		}
 	}
-	if q.next.Load() != nil {
-		if c := q.next.Swap(nil); c != nil {
-			return c
-		}
+	if c := q.next.Load(); c != nil && c != noCell && q.next.CompareAndSwap(c, noCell) {
+		return c
 	}
 	return q.leave()
 }

@@ -43,7 +43,7 @@ func hogged(onTurn func(q *runQueue, name string)) {
 		c.host.Store(h)
 		c.queue = script{run: func() {
 			onTurn(q, name)
-			q.spare.Store(false)
+			q.next.CompareAndSwap(noCell, nil) // the spare has come and gone
 			if name == "hog" && jumps < 4*fairness {
 				jumps++
 				q.next.Store(c)
@@ -59,8 +59,8 @@ func hogged(onTurn func(q *runQueue, name string)) {
 
 func TestNoTurnBeginsWithOthersQueuedAndNoSpareOnItsWay(t *testing.T) {
 	hogged(func(q *runQueue, name string) {
-		if queued := q.first != nil || q.next.Load() != nil; queued != q.spare.Load() {
-			t.Fatalf("on the turn of %s: others queued is %v, but spare is %v", name, queued, !queued)
+		if queued, spare := q.first != nil, q.next.Load() != nil; queued && !spare {
+			t.Fatalf("on the turn of %s, others are queued and no spare is on its way", name)
 		}
 	})
 }

@@ -173,7 +173,7 @@ func (b *Mailbox[M]) letIn(room *Wait, ticket uint64, credit int) {
 
 // backlogBefore bounds how many messages the mailbox can handle before a request. It needs the lock.
 func (b *Mailbox[M]) backlogBefore(request *Wait) int {
-	if e := b.current(); e != nil && e.Meta != nil && e.Meta.Request != nil && &e.Meta.Request.Wait == request {
+	if e := b.current(); e != nil && e.Meta.isAsk() && &e.Meta.Request.Wait == request {
 		return 0
 	}
 	return max(2*int(b.limit), b.waiting()) + 1

@@ -30,7 +30,7 @@ func (b *Mailbox[M]) Stash(e *Envelope[M]) error {
 	if began {
 		b.breakCyclesOfSenders()
 	}
-	if err == nil && e.Meta != nil && e.Meta.Request != nil {
+	if err == nil && e.Meta.isAsk() {
 		e.Meta.Request.Defer()
 	}
 	if d := b.Draining(); d != nil {
@@ -72,7 +72,7 @@ func (b *Mailbox[M]) SetAside(e *Envelope[M]) {
 }
 
 func (s *stash[M]) add(e *Envelope[M]) {
-	if e.Meta != nil && e.Meta.Request != nil {
+	if e.Meta.isAsk() {
 		e.Meta.Request.retain()
 	}
 	s.stashed = appendPruned(s.stashed, *e, func(e Envelope[M]) bool { return e.Meta != nil && e.Meta.Source.Cancelled() })
@@ -123,7 +123,7 @@ func (b *Mailbox[M]) Unstash() {
 	b.allowFor(b.waiting())
 	b.commit()
 	for _, e := range stashed {
-		if e.Meta != nil && e.Meta.Request != nil {
+		if e.Meta.isAsk() {
 			e.Meta.Request.changeKind(onPromise, onMessage)
 		}
 	}

@@ -21,7 +21,7 @@ type Trace struct {
 
 // TraceOf returns the trace of the work that ctx belongs to.
 func TraceOf(ctx context.Context) Trace {
-	if !HasTrace(ctx) {
+	if _, ok := ctx.(*scopes.Scope); ok { // a scope outlives every piece of work
 		return Trace{}
 	}
 	t := Trace{Baggage: baggage.FromContext(ctx)}
@@ -35,14 +35,6 @@ func TraceOf(ctx context.Context) Trace {
 
 // noSpan is the type of what OpenTelemetry finds in a context that has no span.
 var noSpan = reflect.TypeOf(trace.SpanFromContext(context.Background()))
-
-// HasTrace is a quick test that is true whenever [TraceOf] would find anything.
-func HasTrace(ctx context.Context) bool {
-	if _, ok := ctx.(*scopes.Scope); ok { // a scope outlives every piece of work
-		return false
-	}
-	return reflect.TypeOf(trace.SpanFromContext(ctx)) != noSpan || baggage.FromContext(ctx).Len() > 0
-}
 
 // SpanContext returns that of the span, if there is one.
 func (t *Trace) SpanContext() trace.SpanContext {

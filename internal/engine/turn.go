@@ -47,10 +47,8 @@ func (b *Mailbox[M]) turn(watch stopwatch) {
 			next = b.claim()
 		}
 		if next == nil {
-			// Senders are at work. Letting them run makes the next batch bigger, and
-			// keeps askers on this processor.
-			if len(b.out) > 1 && len(b.out) < smallBatch && !b.attention.Load() {
-				runtime.Gosched()
+			if len(b.out) > 1 && !b.attention.Load() {
+				b.makeWayForSenders()
 			}
 			next = b.next(&watch)
 		} else if b.attention.Load() { // a sender may have missed the room just made
@@ -61,11 +59,35 @@ func (b *Mailbox[M]) turn(watch stopwatch) {
 	}
 }
 
+// makeWayForSenders follows a batch of several messages, which shows that senders
+// are at work. It clears the batch outside the lock, so that they need not wait.
+func (b *Mailbox[M]) makeWayForSenders() {
+	b.mu.Lock()
+	if b.needsChecks() || b.claimed() < len(b.out) {
+		b.mu.Unlock()
+		return
+	}
+	b.noteHandled()
+	handled := b.out
+	b.first, b.out, b.base, b.handling = b.first+uint64(len(handled)), handled[:0], b.claims.Load(), false
+	b.mu.Unlock()
+	letGo(handled)
+	if len(handled) < smallBatch { // a yield makes the next batch bigger, and keeps askers on this processor
+		runtime.Gosched()
+	}
+}
+
+// needsChecks reports whether the turn has more to do than take the next of the queue. It needs the lock.
+func (b *Mailbox[M]) needsChecks() bool {
+	return b.attention.Load() || b.aside != nil || b.waits.Load() > 0
+}
+
 func (b *Mailbox[M]) crash(e Envelope[M], p *guard.Panic) {
 	b.mu.Lock()
 	b.markFailed()
 	r := b.more()
 	r.jobs = slices.Insert(r.jobs, 0, func() { b.handler.Crashed(&e, p) })
+	b.attention.Store(true)
 	b.mu.Unlock()
 	b.schedule()
 }
@@ -80,34 +102,20 @@ func (b *Mailbox[M]) Fail(e *Envelope[M], reason error) {
 	b.reject(e.Msg, e.Meta, reason)
 }
 
-// next does the jobs, and returns the next message. If there is none that the
-// cell may take, it ends the turn and returns nil.
+// next returns the next message. If there is none that the cell may take, it
+// ends the turn and returns nil.
 func (b *Mailbox[M]) next(watch *stopwatch) (e *Envelope[M]) {
 	b.mu.Lock()
-	afterTimer := b.putDown()
-	for job := b.nextJob(); job != nil; job = b.nextJob() {
-		b.mu.Unlock()
-		job()
-		b.mu.Lock()
-		b.putDown()
-	}
-	if b.claimed() == len(b.out) {
+	b.visits++
+	b.noteHandled()
+	checked := b.needsChecks()
+	if checked {
+		e = b.nextWithChecks()
+	} else {
 		b.finishBatch()
+		e = b.takeQueued()
 	}
-	ringing := b.timerDue()
-	if b.ordinary || b.State() == Running && (ringing || b.waiting() > 0) && b.serving() {
-		// Timers go ahead of the queue, but take turns with it so that neither starves.
-		e = b.takeNext(ringing && (!afterTimer || b.waiting() == 0))
-	}
-	b.handling = e != nil
-	if !b.ordinary {
-		b.advance()
-		b.noteBusy()
-	}
-	if look := !b.ordinary || ringing; look != b.attention.Load() {
-		b.attention.Store(look)
-	}
-	if e != nil {
+	if b.handling = e != nil; e != nil {
 		b.mu.Unlock()
 		if watch.lane != nil { // jobs and yields are no message's time
 			watch.last = now()
@@ -115,35 +123,69 @@ func (b *Mailbox[M]) next(watch *stopwatch) (e *Envelope[M]) {
 		return e
 	}
 	b.active = false
-	if b.waiting() == 0 && max(cap(b.in), cap(b.out)) > smallBuffer {
+	if max(cap(b.in), cap(b.out)) > smallBuffer && b.waiting() == 0 {
 		b.shrink()
 	}
-	if b.ordinary && b.countedIn == nil && b.waiting() == 0 {
-		b.mu.Unlock()
-	} else {
+	if checked {
 		b.commit()
+	} else {
+		b.mu.Unlock()
 	}
 	return nil
 }
 
-// takeNext takes a timer's message, or else the oldest in the queue, if there is one. It needs the lock.
+// nextWithChecks does the jobs, and takes the next message if the cell may. It
+// needs the lock, which it lets go for each job.
+func (b *Mailbox[M]) nextWithChecks() (e *Envelope[M]) {
+	afterTimer := b.putDown()
+	for job := b.nextJob(); job != nil; job = b.nextJob() {
+		b.mu.Unlock()
+		job()
+		b.mu.Lock()
+		b.visits++
+		b.putDown()
+	}
+	b.finishBatch()
+	ringing := b.timerDue()
+	if b.ordinary || b.State() == Running && (ringing || b.waiting() > 0) && b.serving() {
+		// Timers go ahead of the queue, but take turns with it so that neither starves.
+		e = b.takeNext(ringing && (!afterTimer || b.waiting() == 0))
+	}
+	if b.handling = e != nil; !b.ordinary {
+		b.advance()
+		b.noteBusy()
+	}
+	if look := !b.ordinary || ringing; look != b.attention.Load() {
+		b.attention.Store(look)
+	}
+	return e
+}
+
+// takeNext takes a timer's message, or else the oldest that waits, if there is one. It needs the lock.
 func (b *Mailbox[M]) takeNext(timer bool) *Envelope[M] {
 	switch {
 	case timer:
 		b.aside = b.takeTimer().envelope.(*Envelope[M])
 	case len(b.unstashed()) > 0:
 		b.aside = b.takeUnstashed()
-	case len(b.out) > 0:
-		b.base-- // under the lock, a claim needs no atomic write
-		return &b.out[b.claimed()-1]
+	default:
+		return b.takeQueued()
 	}
 	return b.aside
+}
+
+// takeQueued takes the batch's next message, if there is one. It needs the lock.
+func (b *Mailbox[M]) takeQueued() *Envelope[M] {
+	if len(b.out) == 0 {
+		return nil
+	}
+	b.base-- // under the lock, a claim needs no atomic write
+	return &b.out[b.claimed()-1]
 }
 
 // putDown ends what lasts only for one message or job, and reports whether that
 // was a timer's message. It needs the lock.
 func (b *Mailbox[M]) putDown() (wasTimer bool) {
-	b.visits++
 	if r := b.rare.Load(); r != nil {
 		r.cause = nil
 		if b.waits.Load() > 0 {
@@ -153,9 +195,6 @@ func (b *Mailbox[M]) putDown() (wasTimer bool) {
 			r.timers.putDown()
 		}
 	}
-	if b.has(timed) && b.hasWorked() {
-		b.noteWork()
-	}
 	if b.handling && !b.ordinary {
 		if s := b.stint(); s != nil {
 			s.Handled++
@@ -164,6 +203,13 @@ func (b *Mailbox[M]) putDown() (wasTimer bool) {
 	wasTimer = b.aside != nil && b.aside.Meta.timer() != nil
 	b.handling, b.aside = false, nil
 	return wasTimer
+}
+
+// noteHandled starts the idle time afresh, if the turn has worked. It needs the lock.
+func (b *Mailbox[M]) noteHandled() {
+	if b.has(timed) && b.hasWorked() {
+		b.noteWork()
+	}
 }
 
 // hasWorked reports whether the messages that the turn has just handled were
@@ -202,14 +248,22 @@ func (b *Mailbox[M]) nextJob() func() {
 	return b.handler.Wake
 }
 
-// finishBatch lets go of the messages that have been handled, and begins the
-// next batch. It needs the lock.
+// finishBatch begins the next batch, if all of this one has been claimed, and
+// lets go of the messages that have been handled. It needs the lock.
 func (b *Mailbox[M]) finishBatch() {
-	for i := range b.out {
-		if meta := b.out[i].Meta; meta != nil && meta.Request != nil {
-			meta.Request.Release()
-		}
+	if b.claimed() == len(b.out) {
+		letGo(b.out)
+		b.swap()
 	}
-	clear(b.out)
-	b.swap()
+}
+
+// letGo clears messages that have been handled, and releases their requests.
+func letGo[M any](handled []Envelope[M]) {
+	for i := range handled {
+		e := &handled[i]
+		if e.Meta.isAsk() {
+			e.Meta.Request.Release()
+		}
+		*e = Envelope[M]{}
+	}
 }

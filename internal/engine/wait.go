@@ -93,10 +93,6 @@ func (w *Wait) Await(ctx context.Context) error {
 	return w.err
 }
 
-// Link records that ctx's owner waits for c to handle a request. It fails if
-// that could never happen.
-func (w *Wait) Link(ctx context.Context, c *Cell) error { return w.link(ctx, c, onMessage) }
-
 // AwaitingEnd records that ctx's owner waits for c and all beneath it to end.
 func AwaitingEnd(ctx context.Context, c *Cell) (*Wait, error) {
 	w := new(Wait)
@@ -133,6 +129,7 @@ func (c *Cell) BeginRestart() (done func()) {
 	return w.Unlink
 }
 
+// link records that ctx's owner waits on a cell. It fails if the wait could never end.
 func (w *Wait) link(ctx context.Context, to *Cell, kind waitKind) error {
 	from, isTask := CallerOf(ctx)
 	if from == nil || from.IsHost() && (isTask || from.State() != Starting) {
