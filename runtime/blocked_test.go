@@ -78,6 +78,27 @@ func TestALoggerOrTracerThatBlocksHoldsUpNoShutdown(t *testing.T) {
 	}, runtime.WithShutdownBudget(500*ms))
 }
 
+func TestALoggerOrTracerThatBlocksOutlastsNoBudgetThatAComponentUsesUp(t *testing.T) {
+	withEachReporter(t, blocks, func(r *rig) {
+		r.add("store", does{"stop": r.hangs})
+		r.given(r.Start)
+		r.Observe(func(phases.Event) { <-r.hung })
+		matches(r.t, r.timed(time.Second, r.Close), context.DeadlineExceeded)
+	}, runtime.WithShutdownBudget(time.Second))
+}
+
+func TestAComponentThatUsesUpTheBudgetIsExplainedAndLogged(t *testing.T) {
+	logger, log := logInto()
+	onFakeTime(t, func(r *rig) {
+		r.Add("store", explaining{runtime.Hooks{OnStop: r.hangs}, func() string { time.Sleep(50 * ms); return "flushing" }})
+		r.given(r.Start)
+		matches(r.t, r.timed(time.Second, r.Close), context.DeadlineExceeded)
+		if lines := log.take(); !strings.Contains(lines[len(lines)-1], "still running after 1s: flushing") {
+			r.t.Errorf("the log is:\n%s", strings.Join(lines, "\n"))
+		}
+	}, logger, runtime.WithShutdownBudget(time.Second))
+}
+
 func TestALoggerOrTracerThatBlocksHoldsUpNoAbortAndNoSupervisor(t *testing.T) {
 	withEachReporter(t, blocks, func(r *rig) {
 		r.add("a", does{"start": crashesOnce()}, runtime.Supervise(phases.Policy{}))
@@ -131,7 +152,7 @@ func TestASlowLoggerHasEveryLineInOrderWhenCloseReturns(t *testing.T) {
 	}, runtime.WithLogger(slog.New(hookedLog{text, func() {}, func() { time.Sleep(100 * ms) }})))
 }
 
-func TestExplainsThatHangOverrunABudgetOnlyOnce(t *testing.T) {
+func TestExplainsThatHangOutlastNoBudget(t *testing.T) {
 	onFakeTime(t, func(r *rig) {
 		for i := range 30 {
 			r.Add(strconv.Itoa(i), explaining{runtime.Hooks{OnStop: r.hangs}, func() string { <-r.hung; return "" }})
@@ -139,7 +160,7 @@ func TestExplainsThatHangOverrunABudgetOnlyOnce(t *testing.T) {
 		r.given(r.Start)
 		began := time.Now()
 		matches(r.t, r.Close(r.ctx), context.DeadlineExceeded)
-		equal(r.t, "the time", time.Since(began).Round(ms), 1100*ms)
+		equal(r.t, "the time", time.Since(began).Round(ms), time.Second)
 	}, runtime.WithShutdownBudget(time.Second))
 }
 

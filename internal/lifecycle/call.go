@@ -38,6 +38,8 @@ type call struct {
 	awaited  int        // how many requests have not been answered
 	replied  error      // of the replies so far
 
+	explanation chan string // gets the answer of the component's Explain; nil until that is to be asked
+
 	// The outcome.
 	abandoned error // why a start was cancelled
 	heldBack  bool  // a strict hold cancelled a start, which is no failure
@@ -89,6 +91,7 @@ func (c *call) awaitStopped(limit context.Context) bool {
 	op := c.wave.pass.op
 	var ctx *deadline // of the latest request
 	defer func() { ctx.cancel(context.Canceled) }()
+	defer c.askToExplainInTime()()
 	return engine.TimedStop{
 		Attempt: func() bool {
 			if ctx == nil {

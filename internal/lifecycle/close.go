@@ -12,8 +12,9 @@ import (
 	"github.com/curtain/curtain/phases"
 )
 
-// lastFlush is how long the trace and the log have when the budget is spent,
-// since those of such a shutdown are the ones most wanted.
+// lastFlush is how long the trace and the log have when the components have spent
+// the budget, since those of such a shutdown are the ones most wanted. A tracer
+// or a logger that has already fallen behind does not get it.
 const lastFlush = 250 * time.Millisecond
 
 var (
@@ -100,24 +101,29 @@ func (op *operation) close() error {
 	return nil
 }
 
-// finishClose flushes the trace, publishes the result, and flushes the log. It
-// waits for a collector or a logger that is slow, but only within the budget.
+// finishClose flushes the trace, publishes the result, and flushes the log.
 func (op *operation) finishClose(err error) {
-	l, ctx := op.lifecycle, context.Background()
-	if op.timeLimit > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, max(time.Until(op.deadline), lastFlush))
-		defer cancel()
+	l, last := op.lifecycle, time.Now().Add(lastFlush)
+	limit := func(parent context.Context, behind bool) (context.Context, context.CancelFunc) {
+		switch {
+		case op.timeLimit == 0:
+			return context.WithCancel(parent)
+		case behind || op.deadline.After(last):
+			return context.WithDeadline(parent, op.deadline)
+		}
+		return context.WithDeadline(parent, last)
 	}
+
+	ctx, cancel := limit(context.Background(), l.events.TraceIsBehind())
+	defer cancel()
 	if err := l.events.FlushTrace(ctx); err != nil {
 		l.events.Log(slog.LevelWarn, "the trace may be incomplete", "error", err)
 	}
 	l.transition(func(f *facts) { f.closed, l.err = true, errors.Join(append(l.causes, err)...) })
 	l.events.CatchUp(op.budget.patience())
 
-	ctx, abort := context.WithCancel(ctx)
-	defer abort()
-	defer context.AfterFunc(op.halted, abort)()
+	ctx, cancel = limit(op.halted, l.events.LogIsBehind())
+	defer cancel()
 	l.events.FlushLog(ctx)
 	close(l.done)
 }

@@ -74,23 +74,46 @@ func (c *call) markOverdue(timeout time.Duration, doing string) {
 	c.takeStacks(timeout)
 }
 
-// explain asks the component what it is doing. All the waits for an answer
-// together overrun the budget by one explainTime at most.
-func (c *call) explain() string {
-	wait := explainTime
-	if b := c.wave.pass.op.budget; b.total > 0 {
-		wait = min(wait, time.Until(b.end)+explainTime)
+// askToExplain asks the component, after a delay, what it is doing.
+func (c *call) askToExplain(after time.Duration) (withdraw func() bool) {
+	answer := make(chan string, 1)
+	c.explanation = answer
+	return time.AfterFunc(after, func() {
+		var doing string
+		guard.Call(func() error { doing = c.member.Explain(); return nil }, func(error) { answer <- doing })
+	}).Stop
+}
+
+// askToExplainInTime asks ahead if the call may run until the budget's end,
+// when there would be no time left to wait for the answer.
+func (c *call) askToExplainInTime() (withdraw func() bool) {
+	b := c.wave.pass.op.budget
+	ahead := min(explainTime, c.timeout/2)
+	if c.member.Explain == nil || b.total == 0 || time.Until(b.end) >= c.timeout+ahead {
+		return func() bool { return false }
 	}
-	if c.member.Explain == nil || wait <= 0 {
+	return c.askToExplain(c.timeout - ahead)
+}
+
+// explain returns what the component says that it is doing, or "" if it does not say so in time.
+func (c *call) explain() string {
+	if c.member.Explain == nil {
 		return ""
 	}
-	var answer string
-	answered := make(chan struct{})
-	go guard.Call(func() error { answer = c.member.Explain(); return nil }, func(error) { close(answered) })
+	if c.explanation == nil {
+		c.askToExplain(noTime)
+	}
+	wait := explainTime
+	if b := c.wave.pass.op.budget; b.total > 0 {
+		wait = min(wait, time.Until(b.end))
+	}
+	if len(c.explanation) > 0 {
+		return <-c.explanation
+	}
 	select {
-	case <-answered:
-		return answer
-	case <-time.After(wait):
+	case doing := <-c.explanation:
+		return doing
+	case <-time.After(max(wait, noTime)):
 		return ""
 	}
 }
