@@ -9,7 +9,7 @@ import (
 
 // An Actor handles messages, one at a time. An error fails that message alone,
 // as its asker's error or as a dead letter. A panic restarts the actor as a
-// fresh instance, which keeps the mail. ctx lasts as long as the instance.
+// fresh instance, which keeps the messages. ctx lasts as long as the instance.
 //
 // An actor may also be a [Starter], a [Stopper] or a [Pauser].
 type Actor[M any] interface {

@@ -54,10 +54,10 @@ type parcel struct {
 
 // books is a random system of actors, and the record of its messages.
 type books struct {
-	t       *testing.T
-	tick    time.Duration
-	oneTeam bool
-	// One team can always make progress, so its sends have no timeout until it is divided.
+	t        *testing.T
+	tick     time.Duration
+	oneGroup bool
+	// One drain group can always make progress, so its sends have no timeout until it is divided.
 	divided   context.Context
 	hangs     bool // some parcels outlast every timeout, and only the balance is checked
 	farewells atomic.Int32
@@ -273,7 +273,7 @@ func (b *books) build(r *rand.Rand, rt *runtime.Runtime) {
 			component, b.targets = a, append(b.targets, a)
 		}
 		opts := []runtime.ComponentOption{runtime.Supervise(phases.Policy{MinBackoff: b.tick, MaxBackoff: b.tick})}
-		if !b.oneTeam && r.IntN(2) == 0 {
+		if !b.oneGroup && r.IntN(2) == 0 {
 			opts = append(opts, runtime.Phase(phases.Phase(r.IntN(2))))
 		}
 		rt.Add(fmt.Sprint("c", i), component, opts...)
@@ -283,13 +283,13 @@ func (b *books) build(r *rand.Rand, rt *runtime.Runtime) {
 // storm sends through a random system while it fails, pauses and stops.
 func storm(t *testing.T, seed uint64, tick time.Duration) {
 	r, ctx := random(seed), context.Background()
-	b := &books{t: t, tick: tick, oneTeam: r.IntN(2) == 0, latest: map[[2]string]int{}, living: map[string]bool{}}
+	b := &books{t: t, tick: tick, oneGroup: r.IntN(2) == 0, latest: map[[2]string]int{}, living: map[string]bool{}}
 	b.hangs = tick == time.Millisecond && seed%5 == 4
 	rt := runtime.New(runtime.WithLogger(slog.New(slog.DiscardHandler)))
 	var divide context.CancelFunc
 	b.divided, divide = context.WithCancel(ctx)
 	defer divide()
-	if !b.oneTeam {
+	if !b.oneGroup {
 		divide()
 	}
 	paused := false

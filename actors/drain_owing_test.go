@@ -43,7 +43,7 @@ func TestACloseInAPauseLetsTheTimerOfAnActorThatOwesFire(t *testing.T) {
 	})
 }
 
-func TestATeammateIsNotLeftWaitingForATaskThatTheDrainCancels(t *testing.T) {
+func TestAPeerIsNotLeftWaitingForATaskThatTheDrainCancels(t *testing.T) {
 	inWorld(t, func(w *world) {
 		server, client := w.add("server", bare), w.add("client", bare)
 		viaTask := askFor(server, func(answer job) job { return task(steps(wait(time.Second), answer)) })
@@ -112,7 +112,7 @@ func TestAnAskThatIsStashedForAnOutsiderDoesNotCostItsAskersBacklog(t *testing.T
 	})
 }
 
-func TestAStashThatASlowTeammateEndsOutlastsAQuarterOfTheTimeout(t *testing.T) {
+func TestAStashThatASlowPeerEndsOutlastsAQuarterOfTheTimeout(t *testing.T) {
 	inWorld(t, func(w *world) {
 		gate, client, opener := w.add("gate", bare), w.add("client", bare), w.add("opener", bare)
 		open := false

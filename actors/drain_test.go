@@ -32,7 +32,7 @@ func TestALongDrainIsWaitedForAsItsPhaseAllows(t *testing.T) {
 	}, runtime.WithStopTimeout(30*time.Second))
 }
 
-func TestACycleOfTeammatesLosesNothing(t *testing.T) {
+func TestACycleOfPeersLosesNothing(t *testing.T) {
 	for name, opts := range map[string][]runtime.ComponentOption{"in one phase": {runtime.Phase(1)}, "added together": nil} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(w *world) {
@@ -56,7 +56,7 @@ func TestACycleOfTeammatesLosesNothing(t *testing.T) {
 	}
 }
 
-func TestAnotherComponentSplitsATeam(t *testing.T) {
+func TestAnotherComponentSplitsADrainGroup(t *testing.T) {
 	for name, add := range map[string]func(w *world, low, high ref, between runtime.Component){
 		"added between": func(w *world, low, high ref, between runtime.Component) {
 			w.rt.Add("low", low)
@@ -121,7 +121,7 @@ func TestAnOutsiderThatWaitsForRoomIsRefusedWhenTheDrainBegins(t *testing.T) {
 	})
 }
 
-func TestTimersFireWhileATeamIsBusyAndAreNotWork(t *testing.T) {
+func TestTimersFireWhileADrainGroupIsBusyAndAreNotWork(t *testing.T) {
 	inWorld(t, func(w *world) {
 		for _, name := range []string{"x", "y"} {
 			w.add(name, hooks{start: every("slow", time.Millisecond, sleep(20*time.Millisecond))}.produce)
@@ -177,7 +177,7 @@ func TestAFailingStopHookIsReportedAndTheRestGoOn(t *testing.T) {
 	})
 }
 
-func TestAHungActorIsCutOffAndItsTeammatesStillGetTheirHooks(t *testing.T) {
+func TestAHungActorIsCutOffAndItsPeersStillGetTheirHooks(t *testing.T) {
 	inWorld(t, func(w *world) {
 		var child ref
 		w.add("first", hooks{stop: w.note("stop first")}.produce)
@@ -231,7 +231,7 @@ func TestAPausedActorIsDrainedAtClose(t *testing.T) {
 	})
 }
 
-func TestAPausingActorServesWhileATeammateWaitsOnIt(t *testing.T) {
+func TestAPausingActorServesWhileAPeerWaitsOnIt(t *testing.T) {
 	for name, wait := range map[string]func(b, c, d ref) job{
 		"for a reply": func(b, c, _ ref) job { return ask(b, ask(c, nothing)) },
 		"for room":    func(b, _, _ ref) job { return times(5, tell(b, nothing)) },
@@ -260,7 +260,7 @@ func TestAPausingActorServesWhileATeammateWaitsOnIt(t *testing.T) {
 	}
 }
 
-func TestAPausingTeamServesTheTasksAndChildrenOfAMemberThatRestarts(t *testing.T) {
+func TestAPauseGroupServesTheTasksAndChildrenOfAMemberThatRestarts(t *testing.T) {
 	inWorld(t, func(w *world) {
 		b := w.add("b", bare)
 		a := w.started(hooks{start: spawn(new(ref), "child", hooks{stop: ask(b, w.note("flushed"))}.produce)}.produce)
@@ -282,7 +282,7 @@ func TestAPauseWaitsForAndServesAChildThatIsStopping(t *testing.T) {
 	})
 }
 
-func TestAPauseEndsThoughTeammatesHaveEndlessAsksToMake(t *testing.T) {
+func TestAPauseEndsThoughPeersHaveEndlessAsksToMake(t *testing.T) {
 	inWorld(t, func(w *world) {
 		batcher := w.add("batcher", bare)
 		askers := []ref{w.add("x", bare), w.add("y", bare), w.add("z", bare)}

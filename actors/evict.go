@@ -35,7 +35,7 @@ func (n *node[M]) leaveAfterPipes(look int, deadline time.Time) {
 		return
 	}
 	serving := n.box.State() == engine.Running && !n.box.Paused()
-	if serving && n.hasPiped() && (n.box.HasTasks() || n.box.Mail() > 0) && time.Now().Before(deadline) {
+	if serving && n.hasPiped() && (n.box.HasTasks() || n.box.Waiting() > 0) && time.Now().Before(deadline) {
 		time.AfterFunc(restart.Backoff(look, minBackoff/10, 10*minBackoff), func() {
 			n.box.Do(func() { n.leaveAfterPipes(look+1, deadline) })
 		})

@@ -14,23 +14,23 @@ import (
 // alone. A Group is a component, and its members' hooks run concurrently.
 type Group[K comparable, M any] struct {
 	handle
-	family *family[K, M]
+	keyed *keyed[K, M]
 }
 
 // NewGroup returns a group to add to a runtime. The options apply to each member.
 func NewGroup[K comparable, M any](produce func(key K) Actor[M], opts ...Option) *Group[K, M] {
 	base := defaults
 	base.IdleTimeout, base.role = 5*time.Minute, member
-	f := newFamily(produce, base.with(opts))
-	f.root.box.AddTraits(engine.Unordered)
-	return &Group[K, M]{f.root.ref.handle, f}
+	k := newKeyed(produce, base.with(opts))
+	k.root.box.AddTraits(engine.Unordered)
+	return &Group[K, M]{k.root.ref.handle, k}
 }
 
 func (g *Group[K, M]) root() *Ref[M] {
-	if g == nil || g.family == nil {
+	if g == nil || g.keyed == nil {
 		return nil
 	}
-	return &g.family.root.ref
+	return &g.keyed.root.ref
 }
 
 // Start is as for [Ref.Start].
@@ -46,7 +46,7 @@ func (g *Group[K, M]) Ref(key K) *Ref[M] {
 	if g.root() == nil {
 		return nil
 	}
-	return &g.family.addressOf(key).ref
+	return &g.keyed.addressOf(key).ref
 }
 
 // Keys returns those that have a member now, in no order.
@@ -54,7 +54,7 @@ func (g *Group[K, M]) Keys() (keys []K) {
 	if g.root() == nil {
 		return nil
 	}
-	for _, a := range g.family.taken.Range {
+	for _, a := range g.keyed.taken.Range {
 		keys = append(keys, a.(*address[K, M]).key)
 	}
 	return keys

@@ -231,7 +231,7 @@ func (n *node[M]) Preempt(cause error) {
 	}
 	next := n.newScope(n.box.Parent())
 	replaced := n.scope.CompareAndSwap(old, next)
-	if old.End(cause); !replaced || n.cfg.role == familyRoot { // a family's actors restart by themselves
+	if old.End(cause); !replaced || n.cfg.role == keyedRoot { // keyed actors restart by themselves
 		return
 	}
 	n.catchUp()

@@ -46,7 +46,7 @@ func lookup[M any](ctx context.Context, names []string) (*Ref[M], error) {
 		if err != nil {
 			return nil, err
 		}
-		if n.cfg.role == familyRoot && n.ref.router == nil {
+		if n.cfg.role == keyedRoot && n.ref.router == nil {
 			return nil, errors.New("it is a group: only its members take messages")
 		}
 		return n.self(), nil

@@ -77,7 +77,7 @@ func (n *node[M]) failAskersIfLong(cause error, wait time.Duration) {
 // passivation is the state of a member or a worker that is saving.
 type passivation[M any] struct {
 	unsaved  bool // its tasks and children have ended, and its stop hook has yet to succeed
-	admitted bool // its family's gate has let it through
+	admitted bool // the gate of its group or pool has let it through
 	eviction *eviction[M]
 }
 
@@ -87,12 +87,12 @@ var errPassivated = fmt.Errorf("%w: it was idle", ErrStopped)
 func (n *node[M]) Passivate() {
 	r := n.more()
 	switch {
-	case r.seat == nil:
+	case r.slot == nil:
 		n.stopSoon()
 	case r.admitted || !n.box.HasHook(engine.HookStop):
 		n.passivate()
 	default:
-		r.seat.gate().enter(&n.box.Cell, func() {
+		r.slot.gate().enter(&n.box.Cell, func() {
 			r.admitted = true
 			n.box.CheckIdleness() // again, since it may have had to wait
 			r.admitted = false
@@ -171,9 +171,9 @@ func isPanic(err error) bool {
 }
 
 // reportLostState makes the failed save of a member or a worker, which no
-// caller is waiting for, part of the result of its family's stop.
+// caller is waiting for, part of the result of the stop of its group or pool.
 func (n *node[M]) reportLostState(err error) {
-	if err != nil && n.more().seat != nil {
+	if err != nil && n.more().slot != nil {
 		n.box.Parent().AddFault(n.box.Attribute(fmt.Errorf("its state was lost: %w", err)))
 	}
 }

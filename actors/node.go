@@ -40,7 +40,7 @@ type node[M any] struct {
 
 // rare is the part of a node that a simple actor never needs.
 type rare[M any] struct {
-	seat seat[M] // of a member or a worker; set before it is in use
+	slot slot[M] // of a member or a worker; set before it is in use
 
 	unattended  atomic.Bool  // it is being stopped, and no caller waits for the result
 	restartsDue atomic.Int32 // the restarts for a sibling's failure that are queued
@@ -126,7 +126,7 @@ func (n *node[M]) self() *Ref[M] {
 		return alias
 	}
 	if n.cfg.role == member {
-		return n.more().seat.reference()
+		return n.more().slot.reference()
 	}
 	return &n.ref
 }

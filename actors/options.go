@@ -19,10 +19,10 @@ type Option func(*options.Values)
 type role uint8
 
 const (
-	single     role = iota // from New or Spawn
-	member                 // of a group
-	worker                 // of a pool
-	familyRoot             // the parent of members or workers, which takes no messages itself
+	single    role = iota // from New or Spawn
+	member                // of a group
+	worker                // of a pool
+	keyedRoot             // the parent of members or workers, which takes no messages itself
 )
 
 // config is what is fixed about a node. Nodes with the same options share one.

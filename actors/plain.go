@@ -50,7 +50,7 @@ type plain struct {
 	parent   *engine.Cell
 	invoker  actor.MessageInvoker
 	ready    chan struct{} // a send by name can come before RegisterHandlers
-	poisoned bool          // its Stop has been put behind its mail
+	poisoned bool          // its Stop has been put behind its messages
 	stopped  bool          // it has seen Stop
 }
 
@@ -70,7 +70,7 @@ func (p *plain) RegisterHandlers(invoker actor.MessageInvoker, _ actor.Dispatche
 }
 
 func (p *plain) Start()                { p.box.Enter(engine.Running) }
-func (p *plain) UserMessageCount() int { return p.box.Mail() }
+func (p *plain) UserMessageCount() int { return p.box.Waiting() }
 
 func (p *plain) PostUserMessage(message any) {
 	_, msg, sender := actor.UnwrapEnvelope(message)
@@ -113,7 +113,7 @@ func (p *plain) PostSystemMessage(message any) {
 				return
 			}
 		case *actor.Stop:
-			if !p.poisoned && p.box.Draining() != nil && p.box.Mail() > 0 && p.box.State() != engine.Unstarted {
+			if !p.poisoned && p.box.Draining() != nil && p.box.Waiting() > 0 && p.box.State() != engine.Unstarted {
 				p.poisoned = true // its parent's last words come first
 				p.PostUserMessage(&actor.PoisonPill{})
 				return

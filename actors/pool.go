@@ -52,7 +52,7 @@ func NewPool[M any](size int, route Route[M], produce func() Actor[M], opts ...O
 	}
 	base := defaults
 	base.role = worker
-	p := &pool[M]{family: newFamily(each, base.with(opts)), route: route}
+	p := &pool[M]{keyed: newKeyed(each, base.with(opts)), route: route}
 	for i := range size {
 		p.eager = append(p.eager, p.addressOf(i))
 	}
@@ -65,9 +65,9 @@ func NewPool[M any](size int, route Route[M], produce func() Actor[M], opts ...O
 	return &p.root.ref
 }
 
-// A pool is the router of a family whose keys are the numbers of its workers.
+// A pool is the router of keyed actors whose keys are the numbers of its workers.
 type pool[M any] struct {
-	*family[int, M]
+	*keyed[int, M]
 	route Route[M]
 	turn  atomic.Uint64
 }
@@ -120,5 +120,5 @@ func (p *pool[M]) pick(ctx context.Context, msg M, mode engine.Mode) (*node[M], 
 }
 
 func (p *pool[M]) replaced(ctx context.Context, n *node[M]) bool {
-	return awaitFree(ctx, p.family, n, false)
+	return awaitFree(ctx, p.keyed, n, false)
 }

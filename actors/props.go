@@ -19,20 +19,20 @@ import (
 // children are paused and drained for it, and then stopped as Proto.Actor does.
 // For that they get unbounded mailboxes of ours, in place of their own.
 func Props(props *actor.Props) func() Actor[any] {
-	return func() Actor[any] { return &front{props: props, drained: true} }
+	return func() Actor[any] { return &adapter{props: props, drained: true} }
 }
 
 // Protocol is [Props] for an actor that sees to its own lifecycle. It gets
 // *[phases.Start], *[phases.Pause] and *[phases.Stop] as requests, each behind
-// the mail before it, and answers their sender with *[phases.Started] or
+// the messages before it, and answers their sender with *[phases.Started] or
 // *[phases.Stopped], now or later.
 func Protocol(props *actor.Props) func() Actor[any] {
-	return func() Actor[any] { return &speaker{front{props: props}} }
+	return func() Actor[any] { return &protocolAdapter{adapter{props: props}} }
 }
 
-// A front is the typed actor that stands for a plain one, and passes it its
-// mail. The plain one's parent is a guardian, which the front spawns.
-type front struct {
+// An adapter is the typed actor that stands for a plain one, and passes it its
+// messages. The plain one's parent is a guardian, which the adapter spawns.
+type adapter struct {
 	props   *actor.Props
 	drained bool
 
@@ -47,64 +47,64 @@ type front struct {
 // An answer is a *phases.Started or *phases.Stopped, or the end of the spawning.
 type answer struct{ err error }
 
-func (f *front) OnStart(ctx context.Context) (err error) {
-	if f.props == nil {
+func (a *adapter) OnStart(ctx context.Context) (err error) {
+	if a.props == nil {
 		return errors.New("the Props are nil")
 	}
-	if f.node, err = nodeOf[any](ctx); err != nil {
+	if a.node, err = nodeOf[any](ctx); err != nil {
 		return err
 	}
-	f.node.box.AddTraits(engine.Anonymous | engine.EndsChildren)
-	f.answers, f.gone = make(chan answer, 1), make(chan struct{})
-	props := actor.PropsFromProducer(func() actor.Actor { return (*guardian)(f) })
-	if f.drained {
-		props = manage(props, &f.node.box.Cell)
+	a.node.box.AddTraits(engine.Anonymous | engine.EndsChildren)
+	a.answers, a.gone = make(chan answer, 1), make(chan struct{})
+	props := actor.PropsFromProducer(func() actor.Actor { return (*guardian)(a) })
+	if a.drained {
+		props = manage(props, &a.node.box.Cell)
 	}
-	if f.guardian, err = System().Root.SpawnNamed(props, f.node.box.NewID()); err != nil {
+	if a.guardian, err = System().Root.SpawnNamed(props, a.node.box.NewID()); err != nil {
 		return err
 	}
-	context.AfterFunc(scopes.Of(ctx), f.halt) // for an end with no stop hook
-	return f.await(ctx)
+	context.AfterFunc(scopes.Of(ctx), a.halt) // for an end with no stop hook
+	return a.await(ctx)
 }
 
-func (f *front) halt() {
-	if !f.stopping.Swap(true) {
-		System().Root.Stop(f.guardian)
+func (a *adapter) halt() {
+	if !a.stopping.Swap(true) {
+		System().Root.Stop(a.guardian)
 	}
 }
 
-func (f *front) await(ctx context.Context) error {
+func (a *adapter) await(ctx context.Context) error {
 	select {
-	case a := <-f.answers:
-		return a.err
-	case <-f.gone:
+	case got := <-a.answers:
+		return got.err
+	case <-a.gone:
 		return errors.New("the actor ended without answering")
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
 
-func (f *front) Receive(ctx context.Context, msg any) error {
+func (a *adapter) Receive(ctx context.Context, msg any) error {
 	if sender, ok := ctx.Value(senderKey{}).(*actor.PID); ok {
-		System().Root.RequestWithCustomSender(f.child, msg, sender)
+		System().Root.RequestWithCustomSender(a.child, msg, sender)
 	} else {
-		System().Root.Send(f.child, msg)
+		System().Root.Send(a.child, msg)
 	}
 	return nil
 }
 
 // OnStop waits with no limit but ctx's, where Proto.Actor's futures give up after 10 s.
-func (f *front) OnStop(ctx context.Context) error {
-	f.halt()
+func (a *adapter) OnStop(ctx context.Context) error {
+	a.halt()
 	select {
-	case <-f.gone:
+	case <-a.gone:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
 
-type guardian front
+type guardian adapter
 
 func (g *guardian) Receive(c actor.Context) {
 	switch msg := c.Message().(type) {
@@ -155,10 +155,10 @@ func (g *guardian) HandleFailure(_ *actor.ActorSystem, s actor.Supervisor, child
 	s.RestartChildren(child)
 }
 
-// A speaker is the front of an actor that answers the protocol.
-type speaker struct{ front }
+// A protocolAdapter is the adapter of an actor that answers the protocol.
+type protocolAdapter struct{ adapter }
 
-func (s *speaker) request(ctx context.Context, msg any) error {
+func (s *protocolAdapter) request(ctx context.Context, msg any) error {
 	select {
 	case <-s.answers: // too late for its own request
 	default:
@@ -167,24 +167,24 @@ func (s *speaker) request(ctx context.Context, msg any) error {
 	return s.await(ctx)
 }
 
-func (s *speaker) OnStart(ctx context.Context) error {
-	if err := s.front.OnStart(ctx); err != nil {
+func (s *protocolAdapter) OnStart(ctx context.Context) error {
+	if err := s.adapter.OnStart(ctx); err != nil {
 		return err
 	}
 	return s.OnResume(ctx)
 }
 
-func (s *speaker) OnResume(ctx context.Context) error {
+func (s *protocolAdapter) OnResume(ctx context.Context) error {
 	return s.request(ctx, &phases.Start{Context: ctx})
 }
 
-func (s *speaker) OnPause(ctx context.Context) error {
+func (s *protocolAdapter) OnPause(ctx context.Context) error {
 	return s.request(ctx, &phases.Pause{Context: ctx})
 }
 
-func (s *speaker) OnStop(ctx context.Context) (err error) {
+func (s *protocolAdapter) OnStop(ctx context.Context) (err error) {
 	if !s.stopping.Load() {
 		err = s.request(ctx, &phases.Stop{Context: ctx})
 	}
-	return errors.Join(err, s.front.OnStop(ctx))
+	return errors.Join(err, s.adapter.OnStop(ctx))
 }

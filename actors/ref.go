@@ -192,7 +192,7 @@ func (i *inbox[M]) Evict(ctx context.Context, forward proxy.Forward[M]) error {
 
 func (i *inbox[M]) Waiting() int {
 	if n := (*Ref[M])(i).present(); n != nil {
-		return n.box.Mail()
+		return n.box.Waiting()
 	}
 	return 0
 }

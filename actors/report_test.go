@@ -14,14 +14,14 @@ import (
 	"github.com/curtain/curtain/runtime"
 )
 
-func TestATeamIsHeldUpByTheMemberThatWorkedLongest(t *testing.T) {
+func TestADrainGroupIsHeldUpByTheMemberThatWorkedLongest(t *testing.T) {
 	for _, order := range [][]string{{"slow", "fed", "idle"}, {"idle", "fed", "slow"}, {"fed", "slow", "idle"}} {
 		inWorld(t, func(w *world) {
-			team := map[string]ref{}
+			refs := map[string]ref{}
 			for _, name := range order {
-				team[name] = w.add(name, bare)
+				refs[name] = w.add(name, bare)
 			}
-			w.do(w.rt.Start, tell(team["slow"], steps(sleep(time.Second), tell(team["fed"], sleep(time.Millisecond)))))
+			w.do(w.rt.Start, tell(refs["slow"], steps(sleep(time.Second), tell(refs["fed"], sleep(time.Millisecond)))))
 			w.rt.Observe(func(e phases.Event) {
 				if ended, ok := e.(phases.PhaseEnded); ok {
 					_ = w.note(ended.HeldUpBy)(w.ctx)

@@ -29,7 +29,7 @@ func (n *node[M]) restartSiblings(backoff time.Duration) {
 // restartable returns the nodes of the cells, with a group's or a pool's actors in its place.
 func restartable(cells []*engine.Cell) (nodes []anyNode) {
 	for _, c := range cells {
-		if n, ok := c.Life().(anyNode); ok && n.settings().role == familyRoot {
+		if n, ok := c.Life().(anyNode); ok && n.settings().role == keyedRoot {
 			nodes = append(nodes, restartable(c.Children())...)
 		} else if ok {
 			nodes = append(nodes, n)

@@ -33,7 +33,7 @@ func (r *Ref[M]) Start(ctx context.Context) error {
 	if err := r.check(ctx); err != nil {
 		return err
 	}
-	if engine.Resident(r) == nil {
+	if engine.RootActor(r) == nil {
 		return fmt.Errorf("actor %q already has an owner", r.Path())
 	}
 	return r.node.start(ctx)

@@ -83,8 +83,8 @@ func (n *node[M]) End(reason error) {
 	if onEnd != nil {
 		onEnd()
 	}
-	if r.seat != nil {
-		r.seat.leave(n, errors.Is(reason, scope.ErrStopping))
+	if r.slot != nil {
+		r.slot.leave(n, errors.Is(reason, scope.ErrStopping))
 	}
 	if errors.Is(reason, context.DeadlineExceeded) {
 		failure = errors.Join(failure, reason)
@@ -96,7 +96,7 @@ func (n *node[M]) End(reason error) {
 
 // Gone frees the key of a member that was abandoned.
 func (n *node[M]) Gone() {
-	if seat := n.more().seat; seat != nil {
-		seat.free(n)
+	if slot := n.more().slot; slot != nil {
+		slot.free(n)
 	}
 }

@@ -53,7 +53,7 @@ type supervision struct {
 // Fail fails the present instance, for its task or its child. In a pause that
 // waits, as its children's drain and its stop hook may need what is paused.
 func (n *node[M]) Fail(err error) {
-	if n.cfg.role == familyRoot { // its other members serve on, in its context
+	if n.cfg.role == keyedRoot { // its other members serve on, in its context
 		n.box.Parent().Escalate(err)
 		return
 	}

@@ -257,7 +257,7 @@ func keptAfterBurst() float64 {
 	h, c, refs := startHost(), newCounters(n, burst), make([]*actors.Ref[small], n)
 	defer h.stop()
 	for i := range refs {
-		refs[i] = actors.New(c.ours) // it keeps its mail until it is started
+		refs[i] = actors.New(c.ours) // it keeps its messages until it is started
 	}
 	before := live()
 	for _, ref := range refs {

@@ -179,7 +179,7 @@ func (s *storm) checkEvents() {
 // checkOrder checks two calls of one operation. open says that the first has not ended.
 func (s *storm) checkOrder(first, then *phases.Call, open bool) {
 	a, b, kind := first.Component, then.Component, first.Wave.Operation.Kind
-	team := s.roleOf(a).Kind == "actor" && s.roleOf(b).Kind == "actor"
+	peers := s.roleOf(a).Kind == "actor" && s.roleOf(b).Kind == "actor"
 	switch verb := first.Wave.Verb; {
 	case verb != then.Wave.Verb, verb == phases.VerbAfterInit:
 	case verb == phases.VerbInit || verb == phases.VerbDestroy:
@@ -189,10 +189,10 @@ func (s *storm) checkOrder(first, then *phases.Call, open bool) {
 		s.expect(!open || !s.needs(b, a), "start %s before %s is up", b, a)
 		s.expect(first.Wave != then.Wave || !s.needs(a, b), "start %s before %s", a, b)
 	default:
-		s.expect(!open || team || !s.needs(a, b), "%s %s before %s has replied", verb, b, a)
+		s.expect(!open || peers || !s.needs(a, b), "%s %s before %s has replied", verb, b, a)
 		// A start that fails is undone out of turn, so only a plan of its own is held to the order.
 		if first.Wave == then.Wave || kind == phases.KindPause || kind == phases.KindClose && !s.startFailed(first.Wave.Operation) {
-			s.expect(s.stopWave(a) >= s.stopWave(b) && (team || !s.needs(b, a)), "%s %s before %s", verb, a, b)
+			s.expect(s.stopWave(a) >= s.stopWave(b) && (peers || !s.needs(b, a)), "%s %s before %s", verb, a, b)
 			s.expect(!open || first.Wave == then.Wave, "%s %s and %s overlap", verb, a, b)
 		}
 	}
@@ -208,7 +208,7 @@ func (s *storm) startFailed(op *phases.Operation) bool {
 
 func (s *storm) checkDeadline(e phases.CallEnded) {
 	switch {
-	case s.roleOf(e.Component).Kind == "actor": // a team's calls begin together, and end one by one
+	case s.roleOf(e.Component).Kind == "actor": // a drain group's calls begin together, and end one by one
 	case falling(e.Verb):
 		s.expect(e.Took <= e.Timeout && e.Timeout <= stormTimeout, "%s %s took %v of %v", e.Verb, e.Component, e.Took, e.Timeout)
 	case e.Timeout > 0:

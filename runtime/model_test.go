@@ -36,7 +36,7 @@ func TestFaultStorm(t *testing.T) {
 		succeeds(t, seed.Set("1"))
 	}
 	defer slog.SetDefault(slog.Default())
-	slog.SetDefault(slog.New(slog.DiscardHandler)) // it warns of mail for each actor whose Attach was refused
+	slog.SetDefault(slog.New(slog.DiscardHandler)) // it warns of messages for each actor whose Attach was refused
 	var operations atomic.Int64
 	for more := true; more; more = operations.Load() < *stormOperations {
 		rapid.Check(t, func(t *rapid.T) {

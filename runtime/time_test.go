@@ -85,7 +85,7 @@ func TestAnExplainThatHangsOrPanicsHoldsNothingUp(t *testing.T) {
 	})
 }
 
-func TestAHungActorIsCutOffAndItsTeammatesStillGetTheirHooks(t *testing.T) {
+func TestAHungActorIsCutOffAndItsPeersStillGetTheirHooks(t *testing.T) {
 	onFakeTime(t, func(r *rig) {
 		hung := worker()
 		r.Add("hung", hung, runtime.Phase(1))
@@ -238,7 +238,7 @@ func TestAStopThatWaitedOutItsBudgetInTheQueueGetsItAfresh(t *testing.T) {
 	}, runtime.WithShutdownBudget(5*time.Second))
 }
 
-func TestNoStopHookBeginsOnceAHungTeammateHasSpentTheBudget(t *testing.T) {
+func TestNoStopHookBeginsOnceAHungPeerHasSpentTheBudget(t *testing.T) {
 	onFakeTime(t, func(r *rig) {
 		a := workerWith(r.noted("a", "stop", nil))
 		r.Add("a", a)

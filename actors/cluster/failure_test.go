@@ -75,7 +75,7 @@ func TestAfterAFreezeNoKeyIsServedByTwoNodes(t *testing.T) {
 		frozen := b.host("frozen")
 		b.host("second")
 		caller := b.caller()
-		// It freezes with state to save, messages in hand, and mail behind them.
+		// It freezes with state to save, messages in hand, and messages behind them.
 		keys := b.keysOn(caller, "frozen", 8)
 		b.queue(caller, keys[0], 1, 21)
 		synctest.Wait()

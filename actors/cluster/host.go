@@ -260,7 +260,7 @@ func (h *host[K, M]) hurry() {
 	h.empty(all)
 }
 
-// stop waits until the keys that are moving have sent their mail on.
+// stop waits until the keys that are moving have sent their messages on.
 func (h *host[K, M]) stop(ctx context.Context) error {
 	return h.run.reconciler.Until(ctx, func(ownership.Status) bool {
 		for i := range h.shards {

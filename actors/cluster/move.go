@@ -172,7 +172,7 @@ func (m *move[K, M]) evict() {
 	defer m.shard.mu.Lock()
 
 	ref, r := m.host.actors.Ref(m.key), m.host.run
-	if ttl := r.node.backend.TTL; doubtful { // the mail may never get another chance, so it has a part of the time that is left
+	if ttl := r.node.backend.TTL; doubtful { // the messages may never get another chance, so they have a part of the time that is left
 		patience, cancel := context.WithTimeout(m.ctx, ttl/10)
 		for proxy.Waiting(ref) > 0 && patience.Err() == nil {
 			cond.Sleep(patience, ttl/1000)

@@ -28,7 +28,7 @@ type tenant interface {
 	serve(ctx context.Context, call transport.Call, reply transport.Reply, wait bool) bool
 	// remaining names what is still running on this node.
 	remaining() []string
-	// hurry gives up on the mail that has not been handled, so that there is time to save.
+	// hurry gives up on the messages that have not been handled, so that there is time to save.
 	hurry()
 	// stop waits for what the root actor's drain does not cover.
 	stop(ctx context.Context) error

@@ -33,7 +33,7 @@ func (t *plainTill) Receive(c actor.Context) {
 		c.Send(t.printer, msg)
 	case getTotal:
 		c.Respond(t.total)
-	case shutTill: // or the child would be stopped with its mail unread
+	case shutTill: // or the child would be stopped with its messages unread
 		check(c.PoisonFuture(t.printer).Wait())
 	}
 }

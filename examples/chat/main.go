@@ -31,7 +31,7 @@ func main() {
 	}
 }
 
-// assemble adds the actors one after another, which makes them one team: they
+// assemble adds the actors one after another, which makes them one drain group: they
 // go on taking each other's messages until all are done.
 func assemble(rt *runtime.Runtime, listener *net.TCPListener) {
 	rooms := actors.NewGroup(newRoom)

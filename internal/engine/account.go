@@ -16,11 +16,11 @@ const (
 type Account struct {
 	Actors, Waiting int // when it began
 	Handled, Lost   int
-	Failed, Slowest []Stint // the first that failed, and of the rest those that worked longest
+	Failed, Slowest []ActorRecord // the first that failed, and of the rest those that worked longest
 }
 
-// A Stint is one actor's part in a drain or a pause.
-type Stint struct {
+// A ActorRecord is one actor's part in a drain or a pause.
+type ActorRecord struct {
 	Cell         *Cell
 	Began, Ended time.Time     // of its first work and its last
 	Worked       time.Duration // between those
@@ -34,21 +34,21 @@ type Stint struct {
 	inHook    bool
 }
 
-// stint returns c's record in its cohort, or nil if that keeps none. It needs the lock.
-func (c *Cell) stint() *Stint {
+// record returns c's record in its cohort, or nil if that keeps none. It needs the lock.
+func (c *Cell) record() *ActorRecord {
 	g := c.cohort.Load()
 	if g == nil || !g.keepsAccounts || c.IsHost() || c.HasEnded() {
 		return nil
 	}
 	r := c.more()
-	if r.stint == nil || r.stint.cohort != g {
-		r.stint = &Stint{Cell: c, cohort: g}
+	if r.record == nil || r.record.cohort != g {
+		r.record = &ActorRecord{Cell: c, cohort: g}
 	}
-	return r.stint
+	return r.record
 }
 
 // setBusy records that the actor has begun to work, or has come to rest. s may be nil.
-func (s *Stint) setBusy(busy bool) {
+func (s *ActorRecord) setBusy(busy bool) {
 	if s == nil || busy != s.busySince.IsZero() {
 		return
 	}
@@ -65,7 +65,7 @@ func (s *Stint) setBusy(busy bool) {
 // timeHook calls a hook of c's, and records it.
 func (c *Cell) timeHook(hook func() error) error {
 	c.mu.Lock()
-	s := c.stint()
+	s := c.record()
 	if s != nil {
 		s.HookBegan, s.inHook = time.Now(), true
 	}
@@ -83,19 +83,19 @@ func (c *Cell) timeHook(hook func() error) error {
 func (c *Cell) noteFailure(err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if s := c.stint(); s != nil && s.Err == nil {
+	if s := c.record(); s != nil && s.Err == nil {
 		s.Err = err
 	}
 }
 
-// closeStint adds c's record, if it has one, to its component's account. It needs the lock.
-func (c *Cell) closeStint() {
+// closeRecord adds c's record, if it has one, to its component's account. It needs the lock.
+func (c *Cell) closeRecord() {
 	r := c.rare.Load()
-	if r == nil || r.stint == nil {
+	if r == nil || r.record == nil {
 		return
 	}
-	s := *r.stint
-	r.stint = nil
+	s := *r.record
+	r.record = nil
 	if s.setBusy(false); s.inHook {
 		s.HookTook = time.Since(s.HookBegan)
 	}
@@ -105,13 +105,13 @@ func (c *Cell) closeStint() {
 	s.cohort.account(c.Host(), func(a *Account) { a.add(s) })
 }
 
-func (a *Account) add(s Stint) {
+func (a *Account) add(s ActorRecord) {
 	a.Handled += s.Handled
 	switch {
 	case s.Err != nil && len(a.Failed) < mostFailed:
 		a.Failed = append(a.Failed, s)
 	case s.Worked > 0 || s.Handled > 0 || !s.HookBegan.IsZero():
-		i, _ := slices.BinarySearchFunc(a.Slowest, s.Worked, func(other Stint, worked time.Duration) int {
+		i, _ := slices.BinarySearchFunc(a.Slowest, s.Worked, func(other ActorRecord, worked time.Duration) int {
 			return cmp.Or(cmp.Compare(worked, other.Worked), -1)
 		})
 		if i < mostSlow {
@@ -138,7 +138,7 @@ func (g *cohort) Account(root *Cell) (account Account) {
 	root.Walk(func(c *Cell) bool {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.closeStint()
+		c.closeRecord()
 		return true
 	})
 	g.account(root.Host(), func(a *Account) { account, *a = *a, Account{} })

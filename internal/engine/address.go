@@ -51,10 +51,10 @@ func smooth(s *actor.ActorSystem) {
 	})
 }
 
-// claimants holds, by engine id, who is told of mail for that engine's ended actors.
+// claimants holds, by engine id, who is told of messages for that engine's ended actors.
 var claimants sync.Map
 
-// Claim has mail for the PIDs of e's ended actors reported, until it is undone.
+// Claim has messages for the PIDs of e's ended actors reported, until it is undone.
 func (e *Engine) Claim(report func(path string, msg any)) (undo func()) {
 	claimants.Store(e.id, report)
 	return func() { claimants.Delete(e.id) }

@@ -116,7 +116,7 @@ func (c *Cell) busyIn() *tally {
 func (c *Cell) recount() {
 	if was, is := c.countedIn, c.busyIn(); is != was {
 		c.countedIn = is
-		c.stint().setBusy(is != nil)
+		c.record().setBusy(is != nil)
 		is.add(c, 1)
 		was.add(c, -1)
 	}

@@ -143,7 +143,7 @@ type rare struct {
 
 	beforeDrain   map[any]func(*Drain)
 	retiring      *Retirement // the one of which it is a root
-	stint         *Stint
+	record        *ActorRecord
 	parentContext atomic.Pointer[context.Context] // of a host: see [Cell.ContextForChildren]
 	meter         atomic.Pointer[meter]           // of a group's root
 	busySince     time.Duration                   // how far into its drain the message or job in hand began

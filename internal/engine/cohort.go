@@ -189,7 +189,7 @@ func (c *Cell) describe() string {
 	if c.IsHost() {
 		return "it " + doing
 	}
-	return fmt.Sprintf("actor %q %s, with %d in its mailbox", c.Path(), doing, c.Mail())
+	return fmt.Sprintf("actor %q %s, with %d in its mailbox", c.Path(), doing, c.Waiting())
 }
 
 // MaxHooksAtOnce is how many cells beneath an [Unordered] one run a hook at once.

@@ -156,11 +156,11 @@ func (c *Cell) end(state State, reason error) {
 	c.mu.Lock()
 	first, leaf := !c.HasEnded(), c.childless()
 	if state == Abandoned && (c.active || c.tasks > 0) {
-		if s := c.stint(); s != nil {
+		if s := c.record(); s != nil {
 			s.Err = cmp.Or(s.Err, reason)
 		}
 	}
-	c.closeStint()
+	c.closeRecord()
 	c.transition(state)
 	c.cancelTimers()
 	var asked []Promise

@@ -20,9 +20,9 @@ var (
 // An Engine is what the actors of one runtime share. Goroutines and channels
 // never cross from one engine to another, so each can live in a synctest bubble.
 type Engine struct {
-	// Knock gets a token when a message comes for an actor that is paused or
+	// Arrivals gets a token when a message comes for an actor that is paused or
 	// not yet started.
-	Knock chan struct{}
+	Arrivals chan struct{}
 
 	id        string
 	queues    sync.Pool
@@ -40,7 +40,7 @@ func nextID() string { return strconv.FormatUint(lastID.Add(1), 36) }
 
 // New returns an engine. It has no goroutine while its actors are idle.
 func New() *Engine {
-	e := &Engine{id: "curtain-" + nextID(), Knock: make(chan struct{}, 1), lateHooks: make(chan struct{}, MaxHooksAtOnce)}
+	e := &Engine{id: "curtain-" + nextID(), Arrivals: make(chan struct{}, 1), lateHooks: make(chan struct{}, MaxHooksAtOnce)}
 	var made atomic.Uint32
 	e.queues.New = func() any { return newRunQueue(int(made.Add(1) % math.MaxInt32)) }
 	return e
@@ -54,9 +54,9 @@ func Of(ctx context.Context) *Engine {
 	return nil
 }
 
-func (e *Engine) knock() {
+func (e *Engine) noteArrival() {
 	select {
-	case e.Knock <- struct{}{}:
+	case e.Arrivals <- struct{}{}:
 	default:
 	}
 }

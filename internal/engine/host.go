@@ -77,12 +77,12 @@ type Handle struct{ cell *Cell }
 // NewHandle returns the handle of c.
 func NewHandle(c *Cell) Handle { return Handle{c} }
 
-func (h Handle) resident() *Cell { return h.cell }
+func (h Handle) rootActor() *Cell { return h.cell }
 
-// Resident returns the actor that a component is, or nil.
-func Resident(component any) *Cell {
-	if h, ok := component.(interface{ resident() *Cell }); ok {
-		return h.resident()
+// RootActor returns the actor that a component is, or nil.
+func RootActor(component any) *Cell {
+	if h, ok := component.(interface{ rootActor() *Cell }); ok {
+		return h.rootActor()
 	}
 	return nil
 }

@@ -33,7 +33,7 @@ func TestRacingSendersKeepTheBoundTheirOrderAndEveryMessage(t *testing.T) {
 								refused.Add(1)
 								runtime.Gosched()
 							}
-							if n := b.Mail(); n > limit {
+							if n := b.Waiting(); n > limit {
 								t.Errorf("%d messages wait, and the bound is %d", n, limit)
 								return
 							}

@@ -162,7 +162,7 @@ func (p *Pause) leave(c *Cell) {
 	c.mu.Lock()
 	defer c.commit()
 	if c.Pausing() == p {
-		c.closeStint()
+		c.closeRecord()
 		c.join(nil)
 	}
 }

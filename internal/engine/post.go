@@ -90,7 +90,7 @@ func (b *Mailbox[M]) postWithChecks(ctx context.Context, e *Envelope[M], mode Mo
 	if h := b.Host(); h == nil {
 		b.expectHost()
 	} else if b.State() == Unstarted || b.Paused() {
-		defer h.Engine.knock()
+		defer h.Engine.noteArrival()
 	}
 	b.admit()
 	switch rank := b.rankOf(from, isTask); {

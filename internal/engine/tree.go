@@ -219,8 +219,8 @@ func (c *Cell) Any(is func(*Cell) bool) (found bool) {
 	return found
 }
 
-// Mail returns how many messages wait.
-func (c *Cell) Mail() int {
+// Waiting returns how many messages wait.
+func (c *Cell) Waiting() int {
 	if c.IsHost() {
 		return 0
 	}

@@ -196,7 +196,7 @@ func (b *Mailbox[M]) putDown() (wasTimer bool) {
 		}
 	}
 	if b.handling && !b.ordinary {
-		if s := b.stint(); s != nil {
+		if s := b.record(); s != nil {
 			s.Handled++
 		}
 	}

@@ -188,7 +188,7 @@ func (c *Cell) warnOfNoHost() {
 	root.more().warned = true
 	root.mu.Unlock()
 	if first {
-		slog.Warn("an actor has messages, but was never added to a runtime", "takes", c.queue.messageType(), "waiting", c.Mail())
+		slog.Warn("an actor has messages, but was never added to a runtime", "takes", c.queue.messageType(), "waiting", c.Waiting())
 	}
 }
 

@@ -30,8 +30,8 @@ type call struct {
 	member  *member
 	run     *run          // what it stops or pauses
 	timeout time.Duration // for the next request; zero for none
-	team    []*call       // of an actor: itself, and its teammates whose turns are still to come
-	group   engine.Group  // with which its team drains or pauses
+	peers   []*call       // of an actor: itself, and those of its drain or pause group whose turns are still to come
+	group   engine.Group  // the drain or the pause that its peers share
 	open    atomic.Bool   // between its two events
 
 	received chan error // the errors of the replies, as they come
@@ -161,7 +161,7 @@ func (c *call) sendAborted() {
 }
 
 // abandonRun cancels every context of a run that was to end, and makes dead
-// letters of its actors' mail. A pause kills nothing that it only meant to suspend.
+// letters of its actors' messages. A pause kills nothing that it only meant to suspend.
 func (c *call) abandonRun(reason error) {
 	if r := c.target(); r != nil && c.ends() {
 		r.cell.Abandon(reason)
@@ -174,7 +174,7 @@ func (c *call) reportLate() {
 	m := c.member
 	c.await(context.Background())
 	c.wave.replies.release()
-	if c.team == nil {
+	if c.peers == nil {
 		c.endPause()
 	}
 	_ = m.changed.Until(context.Background(), func() bool { return !m.host.HasAbandoned() })

@@ -202,7 +202,7 @@ func (c *component) stop(request context.Context, cause error, reply reply) {
 	owed := c.is(running, paused) && !r.finished.Load()
 	c.become(stopping)
 	r.Interrupt(cause)
-	if m.rootActor != nil && r.cell.Draining() == nil { // it has no team, and its own Stop needs a drain
+	if m.rootActor != nil && r.cell.Draining() == nil { // it is in no drain group, and its own Stop needs a drain
 		r.drain().Begin(&r.cell)
 	}
 	ctx := r.stopContext(request)

@@ -89,7 +89,7 @@ func (op *operation) applyHolds() (err error) {
 
 // enforceStrictHold cuts the member's work short at once, if a strict hold covers it.
 //
-// An actor keeps its mail, and gets a new instance at its resume if it was at
+// An actor keeps its messages, and gets a new instance at its resume if it was at
 // work. Any other run is revoked: its context is cancelled. That cannot be
 // undone, so its pause is then a stop.
 func (m *member) enforceStrictHold() {
@@ -97,9 +97,9 @@ func (m *member) enforceStrictHold() {
 	if r == nil || !m.strictlyHeld() || m.Func && m.component.is(running) && !m.IsRunning() {
 		return
 	}
-	// A drain has even paused actors handle their mail, so that goes before the message in hand does.
+	// A drain has even paused actors handle their messages, so those go before the message in hand does.
 	if m.inStop.Load() || m.component.is(stopping) {
-		m.discardMail(errStrict)
+		m.discardMessages(errStrict)
 	}
 	r.preempted.Store(true)
 	r.cell.Preempt(scope.ErrPaused)

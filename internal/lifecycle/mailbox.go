@@ -29,16 +29,16 @@ type mailbox struct {
 // at its first use, which costs a tenth as much straight after the spawn.
 type resolve struct{}
 
-// A nursery gives Proto.Actor the props of actors that already exist, one after
+// A spawner gives Proto.Actor the props of actors that already exist, one after
 // another. An actor keeps its props for life, so it is worth sharing them.
-type nursery struct {
+type spawner struct {
 	props   *actor.Props
 	actor   actor.Actor
 	mailbox *mailbox
 }
 
 // propsOf returns props that are good for one spawn, of an actor that is never restarted.
-func (n *nursery) propsOf(a actor.Actor, m *mailbox) *actor.Props {
+func (n *spawner) propsOf(a actor.Actor, m *mailbox) *actor.Props {
 	if n.actor, n.mailbox = a, m; n.props == nil {
 		n.props = actor.PropsFromProducer(func() actor.Actor { return n.actor }, actor.WithMailbox(func() actor.Mailbox { return n.mailbox }))
 	}

@@ -94,7 +94,7 @@ func newMember(l *Lifecycle, spec *Spec) *member {
 	if delay := int64(spec.DrainDelay); delay > l.drainDelay.Load() {
 		l.drainDelay.Store(delay)
 	}
-	m := &member{Spec: spec, lifecycle: l, rootActor: engine.Resident(spec.Component)}
+	m := &member{Spec: spec, lifecycle: l, rootActor: engine.RootActor(spec.Component)}
 	m.traits = plan.Traits{Phase: m.Phase, StopPhase: m.Phase, Phased: m.Phased, Actor: m.rootActor != nil}
 	m.host.Init(l.engine, m.Name, m)
 	m.component.member, m.component.mailbox.queue.Pool = m, &l.pool
@@ -177,9 +177,9 @@ func (m *member) actors() *engine.Cell {
 	return m.rootActor
 }
 
-// discardMail makes dead letters of the mail of the member's actors, and has
+// discardMessages makes dead letters of the messages of the member's actors, and has
 // them refuse more. Their stop hooks still run.
-func (m *member) discardMail(reason error) {
+func (m *member) discardMessages(reason error) {
 	if root := m.actors(); root != nil {
 		root.Walk(func(c *engine.Cell) bool {
 			c.Shut(reason)

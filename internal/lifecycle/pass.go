@@ -167,18 +167,18 @@ func (op *operation) stop(members []*member) error {
 	p.stages = l.planStop(planned, func(m *member) bool { return m.needsStop() || m.isParked() })
 	p.countCalls(members)
 	return countingLosses(members, phases.VerbStop, func() error {
-		// Nothing that stops earlier is to wait on an actor that will take no more mail.
+		// Nothing that stops earlier is to wait on an actor that will take no more messages.
 		for _, m := range members {
 			if m.strictlyHeld() && (m.needsStop() || closing) {
-				m.discardMail(errStrict)
+				m.discardMessages(errStrict)
 			} else if closing && !m.needsStop() && !m.isParked() {
-				m.discardMail(errUnstarted)
+				m.discardMessages(errUnstarted)
 			}
 		}
 		if p.reviver == nil {
 			return p.run()
 		}
-		p.reviver.reviveForMail()
+		p.reviver.reviveForMessages()
 		err := p.run()
 		return errors.Join(p.reviver.err, err)
 	})
@@ -186,8 +186,8 @@ func (op *operation) stop(members []*member) error {
 
 var errUnstarted = errors.New("the runtime closed before it was started")
 
-// destroy calls the members' Destroy in the reverse of Init's order. Mail for
-// an actor that never started becomes dead letters.
+// destroy calls the members' Destroy in the reverse of Init's order. Messages for
+// an actor that never started become dead letters.
 func (op *operation) destroy(members []*member) error {
 	return countingLosses(members, phases.VerbDestroy, func() (err error) {
 		for _, m := range members {

@@ -26,12 +26,12 @@ func newReviver(stop *pass) *reviver {
 	return &reviver{stop: stop, seen: map[*member]bool{}, followed: map[*plan.Step[*member]]bool{}}
 }
 
-// reviveForMail revives for each paused actor that has mail. That cannot wait
+// reviveForMessages revives for each paused actor that has messages. That cannot wait
 // for the actor's turn: a member that stops before it may be waiting for its reply.
-func (v *reviver) reviveForMail() {
+func (v *reviver) reviveForMessages() {
 	for stage, s := range v.stop.stages {
 		for step := range s.Steps {
-			v.reviveIf(stage, step, (*member).hasMail)
+			v.reviveIf(stage, step, (*member).hasMessages)
 		}
 	}
 }
@@ -39,42 +39,42 @@ func (v *reviver) reviveForMail() {
 // reviveForTurn revives for a step whose turn has come. Nothing starts its member after this.
 func (v *reviver) reviveForTurn(stage, step int) {
 	v.reviveIf(stage, step, (*member).hasWorkLeft)
-	v.unseen(v.teamAt(stage, step)...)
+	v.unseen(v.peersAt(stage, step)...)
 }
 
-// reviveIf starts what stops after a step, if its member or a teammate is paused and in need.
+// reviveIf starts what stops after a step, if its member or one of its peers is paused and in need.
 func (v *reviver) reviveIf(stage, step int, inNeed func(*member) bool) {
-	if s := v.stop.stages[stage].Steps[step]; s.Team == nil && s.Member.rootActor != nil {
-		return // its team's leader answers for it
+	if s := v.stop.stages[stage].Steps[step]; s.Peers == nil && s.Member.rootActor != nil {
+		return // the first of its drain group answers for it
 	}
-	team := v.teamAt(stage, step)
-	needy := filter(team, func(m *member) bool { return v.stop.wanted(m) && m.isPaused() && !m.strictlyHeld() && inNeed(m) })
+	peers := v.peersAt(stage, step)
+	needy := filter(peers, func(m *member) bool { return v.stop.wanted(m) && m.isPaused() && !m.strictlyHeld() && inNeed(m) })
 	if len(needy) == 0 {
 		return
 	}
 	needed := v.after(stage, step)
-	if slices.ContainsFunc(needy, (*member).hasMail) {
-		needed = append(needed, v.unseen(team...)...)
+	if slices.ContainsFunc(needy, (*member).hasMessages) {
+		needed = append(needed, v.unseen(peers...)...)
 	}
 	if v.problem == nil {
 		v.problem = v.start(needed)
 	}
 	for _, m := range needy {
 		if v.problem != nil && m.isPaused() {
-			m.discardMail(v.problem)
+			m.discardMessages(v.problem)
 		}
 	}
 }
 
-// teamAt returns the team that a step leads, or just its member.
-func (v *reviver) teamAt(stage, step int) []*member {
+// peersAt returns the drain group of which a step is the first, or just its member.
+func (v *reviver) peersAt(stage, step int) []*member {
 	steps := v.stop.stages[stage].Steps
-	if steps[step].Team == nil {
+	if steps[step].Peers == nil {
 		return []*member{steps[step].Member}
 	}
-	members := make([]*member, len(steps[step].Team))
-	for i, mate := range steps[step].Team {
-		members[i] = steps[mate].Member
+	members := make([]*member, len(steps[step].Peers))
+	for i, peer := range steps[step].Peers {
+		members[i] = steps[peer].Member
 	}
 	return members
 }
@@ -133,15 +133,15 @@ func (m *member) isPaused() bool {
 	return m.isSuspended() || !m.needsStop() && m.isParked() && m.rootActor != nil
 }
 
-func (m *member) hasMail() bool {
+func (m *member) hasMessages() bool {
 	root := m.actors()
-	return root != nil && root.Any(func(c *engine.Cell) bool { return c.Mail() > 0 })
+	return root != nil && root.Any(func(c *engine.Cell) bool { return c.Waiting() > 0 })
 }
 
-// hasWorkLeft reports whether a paused member has mail, a stop hook or a Stop of its own to come.
+// hasWorkLeft reports whether a paused member has messages, a stop hook or a Stop of its own to come.
 func (m *member) hasWorkLeft() bool {
 	if !m.isSuspended() {
-		return m.hasMail()
+		return m.hasMessages()
 	}
-	return m.Pause != nil || m.hasMail() || m.actors().Any(func(c *engine.Cell) bool { return c.HasHook(engine.HookStop) })
+	return m.Pause != nil || m.hasMessages() || m.actors().Any(func(c *engine.Cell) bool { return c.HasHook(engine.HookStop) })
 }

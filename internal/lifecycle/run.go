@@ -109,7 +109,7 @@ func (r *run) finishStop(ctx *stopContext) (err error) {
 	return err
 }
 
-// drain returns the group with which the run's actors stop: their team's, or else one of their own.
+// drain returns the drain that the run's actors share with their peers, or else one of their own.
 func (r *run) drain() *engine.Drain {
 	if group := r.cell.Draining(); group != nil {
 		return group
@@ -117,7 +117,7 @@ func (r *run) drain() *engine.Drain {
 	return engine.NewDrain(*r.cause.Load())
 }
 
-// pauseActors pauses the run's actors, with their team or else as a group of
+// pauseActors pauses the run's actors, with their peers or else as a group of
 // their own. Whoever sent the request ends the group.
 func (r *run) pauseActors(ctx context.Context) error {
 	if r.cell.Draining() != nil { // the request was held up, and a stop has overtaken it

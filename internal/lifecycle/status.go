@@ -79,7 +79,7 @@ type actorList struct {
 
 func (l *actorList) add(c *engine.Cell, depth int) {
 	if s := l.status; !c.IsHost() && !c.HasEnded() {
-		a := phases.ActorStatus{Depth: depth, Mail: c.Mail(), For: l.atWork[c]}
+		a := phases.ActorStatus{Depth: depth, Mail: c.Waiting(), For: l.atWork[c]}
 		s.Actors, s.Mail = s.Actors+1, s.Mail+a.Mail
 		if s.Actors <= l.most {
 			s.Listed = append(s.Listed, describeActor(c, a))

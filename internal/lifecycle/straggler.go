@@ -41,7 +41,7 @@ func (o *overdue) Unwrap() []error {
 }
 
 // blame marks the stragglers of a call that has run out of time. Those are the
-// teammates whose actors are stuck, and the call's own member unless it is
+// peers whose actors are stuck, and the call's own member unless it is
 // innocent and gets another try.
 func (c *call) blame(stuck []*engine.Cell, tryAgain bool) {
 	stuckOf := map[*engine.Host][]*engine.Cell{}
@@ -58,9 +58,9 @@ func (c *call) blame(stuck []*engine.Cell, tryAgain bool) {
 	if len(stuck) == 0 {
 		return
 	}
-	for _, mate := range c.team {
-		if cells := stuckOf[&mate.member.host]; cells != nil && mate.overdue == nil {
-			mate.markOverdue(c.timeout, engine.Describe(cells))
+	for _, peer := range c.peers {
+		if cells := stuckOf[&peer.member.host]; cells != nil && peer.overdue == nil {
+			peer.markOverdue(c.timeout, engine.Describe(cells))
 		}
 	}
 }

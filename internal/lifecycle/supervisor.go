@@ -67,7 +67,7 @@ type supervisor struct {
 	ended     chan struct{} // closed when it and all beneath it have ended
 
 	members map[*member]*record // with a nil record until a member fails
-	nursery nursery
+	spawner spawner
 	spawned int64 // numbers its children, since a name may be used again before its last owner has ended
 }
 
@@ -112,11 +112,11 @@ func (s *supervisor) Receive(ctx actor.Context) {
 
 	case *addPhase:
 		child := newSupervisor(s.ctx, s.lifecycle, msg.phase)
-		ctx.Respond(s.spawn(ctx, msg.phase.String(), s.nursery.propsOf(child, &child.mailbox)))
+		ctx.Respond(s.spawn(ctx, msg.phase.String(), s.spawner.propsOf(child, &child.mailbox)))
 	case *adopt:
 		for _, m := range msg.members {
 			s.members[m], m.component.parent = nil, s.ctx
-			m.pid = s.spawn(ctx, m.Name, s.nursery.propsOf(&m.component, &m.component.mailbox))
+			m.pid = s.spawn(ctx, m.Name, s.spawner.propsOf(&m.component, &m.component.mailbox))
 			m.supervisor.Store(ctx.Self())
 			ctx.Send(m.pid, resolve{})
 		}

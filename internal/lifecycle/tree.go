@@ -26,7 +26,7 @@ func (l *Lifecycle) supervisorOf(phase phases.Phase) *actor.PID {
 	t := &l.tree
 	if t.supervisors == nil {
 		root := newSupervisor(context.Background(), l, plan.Outside)
-		pid := engine.Core().Root.SpawnPrefix(new(nursery).propsOf(root, &root.mailbox), "lifecycle")
+		pid := engine.Core().Root.SpawnPrefix(new(spawner).propsOf(root, &root.mailbox), "lifecycle")
 		t.supervisors, t.ended, t.unclaim = map[phases.Phase]*actor.PID{plan.Outside: pid}, root.ended, l.engine.Claim(l.undelivered)
 	}
 	if t.supervisors[phase] == nil {

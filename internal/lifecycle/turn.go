@@ -23,7 +23,7 @@ func (w *wave) takeTurn(c *call) bool {
 		return false
 	}
 	if !p.concerns(m) {
-		w.formTeam(c, w.Timeout) // the rest of a team that it leads may be concerned
+		w.beginGroup(c, w.Timeout) // its peers may be concerned
 		return false
 	}
 	switch w.Verb {
@@ -44,7 +44,7 @@ func (w *wave) takeTurn(c *call) bool {
 			m.park()
 		}
 		if m.isRevoked() {
-			m.discardMail(errStrict) // or its stop would drain it
+			m.discardMessages(errStrict) // or its stop would drain it
 		}
 		if c.Verb == phases.VerbPause {
 			m.standing.Store(suspended)
@@ -116,22 +116,22 @@ func (w *wave) announceStarts() (withdraw func()) {
 	}
 }
 
-// formTeam forms the team that c leads, if it leads one. A team's actors drain
-// or pause as one group, so all its calls begin now, although they are sent one by one.
-func (w *wave) formTeam(leader *call, timeout time.Duration) {
-	var team []*call
+// beginGroup begins the drain or pause group of which a call is the first, if any. Its
+// actors drain or pause as one, so all its calls begin now, although they are sent one by one.
+func (w *wave) beginGroup(leader *call, timeout time.Duration) {
+	var peers []*call
 	var roots []*engine.Cell
-	for _, step := range w.stage.Steps[leader.step].Team {
+	for _, step := range w.stage.Steps[leader.step].Peers {
 		c := &w.calls[step]
 		if c.run == nil && !w.pass.concerns(c.member) {
 			continue
 		}
 		if w.prepareStop(c); c.Verb == w.Verb { // else a strict hold has made its pause a stop
 			w.begin(c, timeout)
-			team, roots = append(team, c), append(roots, &c.run.cell)
+			peers, roots = append(peers, c), append(roots, &c.run.cell)
 		}
 	}
-	if team == nil {
+	if peers == nil {
 		return
 	}
 	w.awaitSpans() // from here on the actors work as part of their calls
@@ -139,13 +139,13 @@ func (w *wave) formTeam(leader *call, timeout time.Duration) {
 	if w.Verb == phases.VerbPause {
 		group = engine.NewPause()
 	}
-	for i, c := range team {
-		c.team, c.group = team[i:], group
+	for i, c := range peers {
+		c.peers, c.group = peers[i:], group
 	}
 	group.Time(roots)
 	group.Begin(roots...)
 	if w.pass.reviver != nil {
-		w.pass.reviver.reviveForTurn(w.index, leader.step) // for mail that came just before the drain began
+		w.pass.reviver.reviveForTurn(w.index, leader.step) // for messages that came just before the drain began
 	}
 }
 
@@ -163,7 +163,7 @@ func (w *wave) finishTurn(c *call) {
 		m.standing.Store(down)
 		m.parked.Store(false)
 	case c.Verb == phases.VerbStop && m.rootActor != nil:
-		m.rootActor.Reopen() // a strict hold has stopped it, and it keeps mail as a paused actor does
+		m.rootActor.Reopen() // a strict hold has stopped it, and it keeps messages as a paused actor does
 	}
 }
 

@@ -106,14 +106,14 @@ func (w *wave) stopTimers() {
 }
 
 // awaitCall returns the next call that ends. Meanwhile the pass's reviver, if it
-// has one, sees to any mail that comes for a paused actor.
+// has one, sees to any message that comes for a paused actor.
 func (w *wave) awaitCall(ended <-chan *call) *call {
 	for w.pass.reviver != nil {
 		select {
 		case c := <-ended:
 			return c
-		case <-w.pass.op.lifecycle.engine.Knock:
-			w.pass.reviver.reviveForMail()
+		case <-w.pass.op.lifecycle.engine.Arrivals:
+			w.pass.reviver.reviveForMessages()
 		}
 	}
 	return <-ended
@@ -134,7 +134,7 @@ func (w *wave) beginReady(walk *plan.Walk[*member]) (calls []*call) {
 	timeout := w.allowance()
 	for _, c := range calls {
 		w.begin(c, timeout)
-		w.formTeam(c, timeout)
+		w.beginGroup(c, timeout)
 	}
 	w.awaitSpans()
 	timeout = min(timeout, w.allowance()) // the budget ran on while the tracer or a reviver worked
@@ -161,7 +161,7 @@ func (w *wave) emit(e phases.Event) { w.pass.op.lifecycle.events.Emit(e) }
 
 // begin emits a call's first event, and the wave's before its first call.
 func (w *wave) begin(c *call, timeout time.Duration) {
-	if c.Wave != nil { // it began with its team
+	if c.Wave != nil { // it began with its peers
 		return
 	}
 	c.Wave, c.Component, c.Began, c.Timeout = &w.Wave, c.member.Name, time.Now(), timeout
@@ -213,7 +213,7 @@ func (w *wave) end(first error) error {
 	for i := range w.calls {
 		c := &w.calls[i]
 		c.endPause()
-		_ = c.end(nil) // for one that began with its team, and was then left out
+		_ = c.end(nil) // for one that began with its peers, and was then left out
 	}
 	err := errors.Join(errs...)
 	if w.reminder != nil {
@@ -223,14 +223,14 @@ func (w *wave) end(first error) error {
 	return err
 }
 
-// heldUpBy names the member that took longest. A team's calls end together, so
+// heldUpBy names the member that took longest. The calls of a drain group end together, so
 // there it goes by how long each member's actors were at work.
 func (w *wave) heldUpBy() (name string) {
 	longest := time.Duration(-1)
 	for i := range w.calls {
 		c := &w.calls[i]
 		took := c.took
-		if c.team != nil && c.overdue == nil {
+		if c.peers != nil && c.overdue == nil {
 			took = min(took, c.member.host.Worked())
 		}
 		if c.Wave != nil && took > longest {

@@ -40,7 +40,7 @@ type Step[M Member[M]] struct {
 	Member M
 	Waits  int   // how many steps come directly before it
 	Next   []int // the steps that come directly after it
-	Team   []int // on the first step of a team of actors: all the team's steps, in order
+	Peers  []int // on the first step of a drain or pause group: all the group's steps, in order
 }
 
 // Sequence is the plan that takes the members one by one.

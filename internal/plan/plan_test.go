@@ -62,7 +62,7 @@ func never(phases.Phase) bool  { return false }
 func always(phases.Phase) bool { return true }
 
 // show writes each stage as its phase and its rounds: those who can be asked
-// at once, when the round before is done. A team's leader shows its team.
+// at once, when the round before is done. The first of a drain group shows its size.
 func show(stages []plan.Stage[*member]) string {
 	var shown []string
 	for _, s := range stages {
@@ -74,8 +74,8 @@ func show(stages []plan.Stage[*member]) string {
 			for range len(walk.Ready) {
 				i := walk.Take()
 				name := s.Steps[i].Member.name
-				if len(s.Steps[i].Team) > 1 {
-					name += fmt.Sprintf("(team of %d)", len(s.Steps[i].Team))
+				if len(s.Steps[i].Peers) > 1 {
+					name += fmt.Sprintf("(group of %d)", len(s.Steps[i].Peers))
 				}
 				walk.Finish(i)
 				names, left = append(names, name), left-1
@@ -130,11 +130,11 @@ func TestPlanStop(t *testing.T) {
 		{"a dependent joins the higher wave", "late@9 early@1>late mid@5", never, "9: early late; 5: mid"},
 		{"order passes through one that is down", "a@1>down down@1>db db@1", never, "1: a down db"},
 		{"one that is down and not needed is left out", "a down b", never, "default: b a"},
-		{"a phase's actors are a team", "A@1 B@1 c@1", never, "1: c+B(team of 2) A"},
-		{"unphased actors are one if they are neighbours", "A B c D", never, "default: D c B(team of 2) A"},
-		{"a direct dependency keeps a team", "A@1 B@1>A", never, "1: B(team of 2) A"},
+		{"a phase's actors are a group", "A@1 B@1 c@1", never, "1: c+B(group of 2) A"},
+		{"unphased actors are one if they are neighbours", "A B c D", never, "default: D c B(group of 2) A"},
+		{"a direct dependency keeps a group", "A@1 B@1>A", never, "1: B(group of 2) A"},
 		{"one through another component splits it", "A@1 m@1>A B@1>m", never, "1: B m A"},
-		{"a team waits for what any member must", "A@1 c@1>A B@1", never, "1: c B(team of 2) A"},
+		{"a group waits for what any member must", "A@1 c@1>A B@1", never, "1: c B(group of 2) A"},
 	} {
 		live := func(m *member) bool { return m.name != "down" }
 		if got := show(plan.Stop(started(c.members, live), live, c.serial)); got != c.want {

@@ -19,22 +19,22 @@ func Stop[M Member[M]](members []M, live func(M) bool, serial func(phases.Phase)
 		oneByOne := serial(s.Phase)
 		s.chain(func(m M) bool { return (oneByOne || !m.Traits().Phased) && live(m) })
 		if slices.ContainsFunc(group, isActor) {
-			s.formTeams(isActor)
+			s.formGroups(isActor)
 		}
 		stages = append(stages, s)
 	}
 	return stages
 }
 
-// formTeams gathers the actors into teams, which drain as one. A step's depth
-// counts how often the order leads out of a team on the way to it. Actors of one
+// formGroups gathers the actors into groups, which drain or pause as one. A step's depth
+// counts how often the order leads out of a group on the way to it. Actors of one
 // depth, all phased or all not, have no other component due between them.
-func (s *Stage[M]) formTeams(isActor func(M) bool) {
+func (s *Stage[M]) formGroups(isActor func(M) bool) {
 	type identity struct {
 		actor, phased bool
 		depth         int
 	}
-	ids, teams := make([]identity, len(s.Steps)), map[identity][]int{}
+	ids, groups := make([]identity, len(s.Steps)), map[identity][]int{}
 	for i, step := range s.Steps {
 		ids[i].actor, ids[i].phased = isActor(step.Member), step.Member.Traits().Phased
 	}
@@ -47,23 +47,23 @@ func (s *Stage[M]) formTeams(isActor func(M) bool) {
 			ids[j].depth = max(ids[j].depth, depth)
 		}
 		if ids[i].actor {
-			teams[ids[i]] = append(teams[ids[i]], i)
+			groups[ids[i]] = append(groups[ids[i]], i)
 		}
 	}
-	// What comes before any member comes before the whole team.
+	// What comes before any member comes before the whole group.
 	for i, step := range s.Steps {
 		for k, j := range step.Next {
 			if ids[j].actor && ids[j] != ids[i] {
-				step.Next[k] = teams[ids[j]][0]
+				step.Next[k] = groups[ids[j]][0]
 				s.Steps[j].Waits--
 				s.Steps[step.Next[k]].Waits++
 			}
 		}
 	}
-	for _, team := range teams {
-		s.Steps[team[0]].Team = team
-		for k := 1; k < len(team); k++ {
-			s.order(team[k-1], team[k])
+	for _, group := range groups {
+		s.Steps[group[0]].Peers = group
+		for k := 1; k < len(group); k++ {
+			s.order(group[k-1], group[k])
 		}
 	}
 }

@@ -73,7 +73,7 @@ func (c *Cluster) NewNode(name string, opts ...cluster.Option) *cluster.Node {
 }
 
 // Kill ends a node as SIGKILL would. Its connections break, its actors get no
-// OnStop, and its lease is left to run out. The mail that they had becomes dead
+// OnStop, and its lease is left to run out. The messages that they had become dead
 // letters. The rest of its runtime goes on until the test closes it.
 func (c *Cluster) Kill(name string) {
 	c.alter(name, func(m *machine) { m.kill() })

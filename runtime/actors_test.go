@@ -41,7 +41,7 @@ type hungHook struct{ release <-chan struct{} }
 func (hungHook) Receive(context.Context, int) error { return nil }
 func (h hungHook) OnStop(context.Context) error     { <-h.release; return nil }
 
-func TestATeamThatOutlastsTheBudgetIsNamedInFull(t *testing.T) {
+func TestADrainGroupThatOutlastsTheBudgetIsNamedInFull(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const size = 100 // more than the times that a budget can be halved
 		release, rt := make(chan struct{}), quietRuntime(runtime.WithShutdownBudget(time.Second))

@@ -18,10 +18,10 @@ import (
 	"github.com/curtain/curtain/internal/guard"
 )
 
-// A family is actors that are found, or else started, by key: a group's members
+// A keyed is a set of actors that are found, or else started, by key: a group's members
 // or a pool's workers. They are the children of one root, so they drain and
 // pause as one.
-type family[K comparable, M any] struct {
+type keyed[K comparable, M any] struct {
 	root    *node[M]
 	produce func(K) Actor[M]
 	cfg     *config
@@ -37,23 +37,23 @@ type family[K comparable, M any] struct {
 	pids    map[K]*engine.Address
 }
 
-func newFamily[K comparable, M any](produce func(K) Actor[M], cfg *config) *family[K, M] {
-	f := &family[K, M]{produce: produce, cfg: cfg}
-	rootCfg := &config{options.Values{Capacity: 1, AskTimeout: cfg.AskTimeout, Err: cfg.Err}, familyRoot}
+func newKeyed[K comparable, M any](produce func(K) Actor[M], cfg *config) *keyed[K, M] {
+	k := &keyed[K, M]{produce: produce, cfg: cfg}
+	rootCfg := &config{options.Values{Capacity: 1, AskTimeout: cfg.AskTimeout, Err: cfg.Err}, keyedRoot}
 	if produce == nil {
 		rootCfg.Err = errors.New("the function that produces the actors is nil")
 	}
-	f.root = newRoot(func() Actor[M] { return f }, rootCfg)
-	f.root.more().onEnd = f.end
-	return f
+	k.root = newRoot(func() Actor[M] { return k }, rootCfg)
+	k.root.more().onEnd = k.end
+	return k
 }
 
 // Receive is the root's, which gets no messages.
-func (*family[K, M]) Receive(context.Context, M) error { return errors.ErrUnsupported }
+func (*keyed[K, M]) Receive(context.Context, M) error { return errors.ErrUnsupported }
 
 // OnStart starts the workers, and lets go the members that have been waiting with their messages.
-func (f *family[K, M]) OnStart(ctx context.Context) error {
-	for _, a := range f.eager {
+func (k *keyed[K, M]) OnStart(ctx context.Context) error {
+	for _, a := range k.eager {
 		n, err := a.occupant(ctx, engine.Force)
 		if err == nil {
 			err = n.box.Call(ctx, func() error {
@@ -68,10 +68,10 @@ func (f *family[K, M]) OnStart(ctx context.Context) error {
 			return fmt.Errorf("worker %v: %w", a.key, err)
 		}
 	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.started = true
-	for _, c := range f.root.box.Children() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.started = true
+	for _, c := range k.root.box.Children() {
 		if c.State() == engine.Unstarted {
 			c.Enter(engine.Dormant)
 		}
@@ -79,28 +79,28 @@ func (f *family[K, M]) OnStart(ctx context.Context) error {
 	return nil
 }
 
-func (f *family[K, M]) end() {
-	f.mu.Lock()
-	pids := f.pids
-	f.started, f.pids = false, nil
-	f.mu.Unlock()
+func (k *keyed[K, M]) end() {
+	k.mu.Lock()
+	pids := k.pids
+	k.started, k.pids = false, nil
+	k.mu.Unlock()
 	for _, pid := range pids {
 		pid.Close()
 	}
 }
 
 // addressOf returns the address of the key's actor, or a new one if it has none.
-func (f *family[K, M]) addressOf(key K) *address[K, M] {
-	if a, ok := f.taken.Load(key); ok {
+func (k *keyed[K, M]) addressOf(key K) *address[K, M] {
+	if a, ok := k.taken.Load(key); ok {
 		return a.(*address[K, M])
 	}
-	a := &address[K, M]{family: f, key: key}
-	a.ref.init(f.root, a)
+	a := &address[K, M]{keyed: k, key: key}
+	a.ref.init(k.root, a)
 	return a
 }
 
-// A seat is a key of a family, as the actor that occupies it sees it.
-type seat[M any] interface {
+// A slot is a key of a group or a pool, as the actor that occupies it sees it.
+type slot[M any] interface {
 	reference() *Ref[M]
 	gate() *gate
 	// leave is called when the actor ends.
@@ -109,11 +109,11 @@ type seat[M any] interface {
 	free(n *node[M])
 }
 
-// An address stands for one key of a family, whichever actor that has now.
+// An address stands for one key of a group or a pool, whichever actor that has now.
 type address[K comparable, M any] struct {
-	ref    Ref[M]
-	family *family[K, M]
-	key    K
+	ref   Ref[M]
+	keyed *keyed[K, M]
+	key   K
 	// actor is set in the address through which the present actor was started,
 	// and spares messages to that address the look-up.
 	actor atomic.Pointer[node[M]]
@@ -121,13 +121,13 @@ type address[K comparable, M any] struct {
 
 func (a *address[K, M]) reference() *Ref[M] { return &a.ref }
 
-func (a *address[K, M]) gate() *gate { return &a.family.saves }
+func (a *address[K, M]) gate() *gate { return &a.keyed.saves }
 
 func (a *address[K, M]) present() *node[M] {
 	if n := a.actor.Load(); n != nil {
 		return n
 	}
-	if taken, ok := a.family.taken.Load(a.key); ok {
+	if taken, ok := a.keyed.taken.Load(a.key); ok {
 		return taken.(*address[K, M]).actor.Load()
 	}
 	return nil
@@ -146,35 +146,35 @@ func (a *address[K, M]) occupant(ctx context.Context, mode engine.Mode) (*node[M
 	if n := a.present(); n != nil {
 		return n, nil
 	}
-	f, key := a.family, a.key
+	k, key := a.keyed, a.key
 	if key != key { //nolint:gocritic // a NaN could never be found again
 		return nil, fmt.Errorf("the key %v is not equal to itself", key)
 	}
-	if err := f.root.box.Refuses(ctx, asAsk, mode); err != nil {
+	if err := k.root.box.Refuses(ctx, asAsk, mode); err != nil {
 		return nil, err
 	}
 	name := nameOf(key)
-	f.mu.Lock()
-	defer f.mu.Unlock()
+	k.mu.Lock()
+	defer k.mu.Unlock()
 	if n := a.present(); n != nil {
 		return n, nil
 	}
 	state := engine.Unstarted
-	if f.started {
+	if k.started {
 		state = engine.Dormant
 	}
-	for unique := name; ; unique = name + "~" + strconv.Itoa(f.clashes) {
-		n := newNode(unique, func() Actor[M] { return f.produce(key) }, f.cfg)
-		n.more().seat = a
-		err := f.root.box.Adopt(&n.box.Cell, state)
+	for unique := name; ; unique = name + "~" + strconv.Itoa(k.clashes) {
+		n := newNode(unique, func() Actor[M] { return k.produce(key) }, k.cfg)
+		n.more().slot = a
+		err := k.root.box.Adopt(&n.box.Cell, state)
 		if errors.Is(err, engine.ErrNameTaken) {
-			f.clashes++
+			k.clashes++
 			continue
 		} else if err != nil {
 			return nil, err
 		}
 		a.actor.Store(n)
-		f.taken.Store(key, a)
+		k.taken.Store(key, a)
 		return n, nil
 	}
 }
@@ -188,34 +188,34 @@ func (a *address[K, M]) leave(n *node[M], stopped bool) {
 	if n.box.State() != engine.Abandoned {
 		a.free(n)
 	} else {
-		a.family.freed.Notify()
+		a.keyed.freed.Notify()
 	}
 }
 
 func (a *address[K, M]) free(n *node[M]) {
-	f := a.family
-	f.mu.Lock()
+	k := a.keyed
+	k.mu.Lock()
 	if a.actor.CompareAndSwap(n, nil) {
-		f.taken.Delete(a.key)
+		k.taken.Delete(a.key)
 	}
-	f.mu.Unlock()
-	f.freed.Notify()
+	k.mu.Unlock()
+	k.freed.Notify()
 }
 
 // awaitFree waits until an actor that is ending has freed its key, and reports whether it has.
-func awaitFree[K comparable, M any](ctx context.Context, f *family[K, M], n *node[M], evenIfAbandoned bool) bool {
+func awaitFree[K comparable, M any](ctx context.Context, k *keyed[K, M], n *node[M], evenIfAbandoned bool) bool {
 	w, err := engine.AwaitingEnd(ctx, &n.box.Cell)
 	if err != nil {
 		return false
 	}
 	defer w.Unlink()
-	a := n.more().seat.(*address[K, M])
-	_ = f.freed.Until(ctx, func() bool { return a.actor.Load() != n || !evenIfAbandoned && n.box.State() == engine.Abandoned })
+	a := n.more().slot.(*address[K, M])
+	_ = k.freed.Until(ctx, func() bool { return a.actor.Load() != n || !evenIfAbandoned && n.box.State() == engine.Abandoned })
 	return a.actor.Load() != n
 }
 
 func (a *address[K, M]) replaced(ctx context.Context, n *node[M]) bool {
-	return awaitFree(ctx, a.family, n, false)
+	return awaitFree(ctx, a.keyed, n, false)
 }
 
 func (a *address[K, M]) evict(ctx context.Context, forward proxy.Forward[M]) error {
@@ -225,7 +225,7 @@ func (a *address[K, M]) evict(ctx context.Context, forward proxy.Forward[M]) err
 	}
 	e := &eviction[M]{forward: forward}
 	n.box.Do(func() { n.evict(e) })
-	if !awaitFree(ctx, a.family, n, true) {
+	if !awaitFree(ctx, a.keyed, n, true) {
 		return cmp.Or(ctx.Err(), guard.ErrPending)
 	}
 	return e.err
@@ -246,13 +246,13 @@ func (a *address[K, M]) watched() *node[M] {
 }
 
 // identity is equal for all the addresses of one key.
-func (a *address[K, M]) identity() any { return [2]any{a.family, a.key} }
+func (a *address[K, M]) identity() any { return [2]any{a.keyed, a.key} }
 
 func (a *address[K, M]) path() string {
 	if n := a.present(); n != nil {
 		return n.box.Path()
 	}
-	return a.family.root.box.Path() + "/" + nameOf(a.key)
+	return a.keyed.root.box.Path() + "/" + nameOf(a.key)
 }
 
 // pid returns the key's PID. It stays registered through passivation, until the
@@ -264,26 +264,26 @@ func (a *address[K, M]) pid() *actor.PID {
 			return nil
 		}
 	}
-	f, parent := a.family, a.family.root.pid()
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.pids[a.key] == nil {
-		if f.pids == nil {
-			f.pids = map[K]*engine.Address{}
+	k, parent := a.keyed, a.keyed.root.pid()
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.pids[a.key] == nil {
+		if k.pids == nil {
+			k.pids = map[K]*engine.Address{}
 		}
-		f.pids[a.key] = new(engine.Address)
-		f.pids[a.key].Open(n.box.NewID(), parent, (*pidReceiver[M])(&a.ref))
+		k.pids[a.key] = new(engine.Address)
+		k.pids[a.key].Open(n.box.NewID(), parent, (*pidReceiver[M])(&a.ref))
 	}
-	return f.pids[a.key].PID()
+	return k.pids[a.key].PID()
 }
 
 // release takes the key's PID, if it has one, out of Proto.Actor's registry.
 func (a *address[K, M]) release() {
-	f := a.family
-	f.mu.Lock()
-	pid := f.pids[a.key]
-	delete(f.pids, a.key)
-	f.mu.Unlock()
+	k := a.keyed
+	k.mu.Lock()
+	pid := k.pids[a.key]
+	delete(k.pids, a.key)
+	k.mu.Unlock()
 	if pid != nil {
 		pid.Close()
 	}
