@@ -42,8 +42,7 @@ func Ask[M, R any](ctx context.Context, to *Ref[M], build func(Reply[R]) M) (res
 		return result, errors.New("the function that builds the message is nil")
 	}
 	if to.node == nil {
-		call := proxy.NewCall()
-		return askProxy[M, R](ctx, to.proxied(), call, build(Reply[R]{proxy.NewReply(call.Request().Promise())}))
+		return askProxy[M, R](ctx, to.proxied(), build(Reply[R]{}))
 	}
 	request, answer := engine.NewRequest[R](&to.node.box.Cell, to.node.cfg.AskTimeout)
 	promise := request.Promise()
@@ -64,7 +63,8 @@ func Ask[M, R any](ctx context.Context, to *Ref[M], build func(Reply[R]) M) (res
 	return result, err
 }
 
-func askProxy[M, R any](ctx context.Context, target proxy.Target[M], call *proxy.Call, msg M) (result R, err error) {
-	err = target.Ask(ctx, call, msg, &result)
+// askProxy is apart from Ask so that a local ask's result stays off the heap.
+func askProxy[M, R any](ctx context.Context, target proxy.Target[M], msg M) (result R, err error) {
+	err = target.Ask(ctx, msg, &result)
 	return result, err
 }

@@ -102,19 +102,19 @@ func (t target[K, M]) Tell(ctx context.Context, msg M, wait bool) error {
 	if !wait {
 		kind = transport.TryTell
 	}
-	if _, err := t.send(ctx, kind, msg, nil, 0); err != nil {
+	if _, err := t.send(ctx, kind, msg, 0); err != nil {
 		return fmt.Errorf("tell %s: %w", t.Path(), err)
 	}
 	return nil
 }
 
-func (t target[K, M]) Ask(ctx context.Context, call *proxy.Call, msg M, result any) error {
+func (t target[K, M]) Ask(ctx context.Context, msg M, result any) error {
 	if answers := reflect.TypeOf(result).Elem(); answers.Kind() != reflect.Interface {
 		if err := codec.Check(answers); err != nil {
 			return fmt.Errorf("ask %s: the answer could not come back: %w", t.Path(), err)
 		}
 	}
-	answer, err := t.send(ctx, transport.Ask, msg, call, t.group.options.AskTimeout)
+	answer, err := t.send(ctx, transport.Ask, msg, t.group.options.AskTimeout)
 	if err == nil {
 		if err = codec.Decode(answer, result); err != nil {
 			err = fmt.Errorf("the answer: %w", err)
@@ -126,8 +126,8 @@ func (t target[K, M]) Ask(ctx context.Context, call *proxy.Call, msg M, result a
 	return nil
 }
 
-func (t target[K, M]) send(ctx context.Context, kind transport.Kind, msg M, ask *proxy.Call, timeout time.Duration) (codec.Value, error) {
-	call, err := t.encode(kind, msg, ask)
+func (t target[K, M]) send(ctx context.Context, kind transport.Kind, msg M, timeout time.Duration) (codec.Value, error) {
+	call, err := t.encode(kind, msg)
 	if err != nil {
 		return codec.Value{}, err
 	}
@@ -135,12 +135,12 @@ func (t target[K, M]) send(ctx context.Context, kind transport.Kind, msg M, ask 
 	return t.group.node.call(ctx, call, timeout)
 }
 
-func (t target[K, M]) encode(kind transport.Kind, msg M, ask *proxy.Call) (transport.Call, error) {
+func (t target[K, M]) encode(kind transport.Kind, msg M) (transport.Call, error) {
 	key, err := codec.EncodeKey(t.key)
 	if err = cmp.Or(t.group.err, err); err != nil {
 		return transport.Call{}, err
 	}
-	value, err := t.group.messages.Encode(msg, ask)
+	value, err := t.group.messages.Encode(msg)
 	return transport.Call{Kind: kind, Group: t.group.name, Key: key, Type: value.Type, Body: value.Data}, err
 }
 

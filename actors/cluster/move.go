@@ -219,7 +219,7 @@ func (m *move[K, M]) deliver(l letter[M]) error {
 
 	m.shard.mu.Unlock()
 	defer m.shard.mu.Lock()
-	call, err := target[K, M]{m.host.group, m.key}.encode(transport.Tell, l.msg, nil)
+	call, err := target[K, M]{m.host.group, m.key}.encode(transport.Tell, l.msg)
 	if err != nil {
 		return fmt.Errorf("it could not follow its key: %w", err)
 	}

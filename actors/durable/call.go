@@ -23,15 +23,15 @@ type target[K Key, S, M any] struct {
 }
 
 func (t target[K, S, M]) Tell(ctx context.Context, msg M, _ bool) error {
-	call, err := t.encode(ctx, msg, nil)
+	call, err := t.encode(ctx, msg)
 	if err == nil {
 		err = t.group.core.Tell(ctx, call)
 	}
 	return t.wrap("tell", err)
 }
 
-func (t target[K, S, M]) Ask(ctx context.Context, asker *proxy.Call, msg M, result any) error {
-	call, err := t.encode(ctx, msg, asker)
+func (t target[K, S, M]) Ask(ctx context.Context, msg M, result any) error {
+	call, err := t.encode(ctx, msg)
 	if err := cmp.Or(err, checkAnswer(reflect.TypeOf(result).Elem())); err != nil {
 		return t.wrap("ask", err)
 	}
@@ -64,12 +64,12 @@ func (t target[K, S, M]) member() *actors.Ref[*request] {
 	return t.group.core.members.Ref(key)
 }
 
-func (t target[K, S, M]) encode(ctx context.Context, msg M, asker *proxy.Call) (call placement.Call, err error) {
+func (t target[K, S, M]) encode(ctx context.Context, msg M) (call placement.Call, err error) {
 	if call.Key, err = encodeKey(t.key); err != nil {
 		return call, err
 	}
 	call.IdempotencyKey = placement.IdempotencyKey(ctx)
-	call.Message, err = t.group.messages.Encode(msg, asker)
+	call.Message, err = t.group.messages.Encode(msg)
 	return call, invalid(err)
 }
 

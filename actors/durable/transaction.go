@@ -76,7 +76,7 @@ func (g *Group[K, S, M]) encodeMessage(msg any) (codec.Value, error) {
 	if !ok {
 		return codec.Value{}, fmt.Errorf("the group takes %v, not %T", reflect.TypeFor[M](), msg)
 	}
-	return g.messages.Encode(typed, nil)
+	return g.messages.Encode(typed)
 }
 
 const (

@@ -1,6 +1,7 @@
 package codec_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -225,25 +226,26 @@ func TestAProtobufArrivesInsideAStructAndAsAnInterface(t *testing.T) {
 func answerThrough[M any](t *testing.T, msg M, replyOf func(*M) *actors.Reply[int]) {
 	t.Helper()
 	var answer any
-	sender, receiver := proxy.NewCall(), proxy.NewCall()
+	receiver := proxy.NewCall()
 	receiver.OnAnswer = func(value any, _ error) { answer = value }
-	sender.Bind(replyOf(&msg))
 	set, err := codec.NewSet[M]()
-	v, encoding := set.Encode(msg, sender)
+	v, encoding := set.Encode(msg)
 	got, decoding := set.Decode(v, receiver)
 	if err := errors.Join(err, encoding, decoding); err != nil {
 		t.Fatal(err)
 	}
-	if replyOf(&got).Send(7); answer != 7 || replyOf(&msg).Abandoned() {
-		t.Errorf("%T: the answer is %v, or the sender's message was changed", msg, answer)
+	_, err = set.Encode(got)
+	wantError(t, err, "another's Reply")
+	if replyOf(&got).Send(7); answer != 7 {
+		t.Errorf("%T: the answer is %v", msg, answer)
 	}
-	for _, other := range []*proxy.Call{nil, proxy.NewCall()} {
-		_, err = set.Encode(msg, other)
-		wantError(t, err, "another's Reply")
+	answered := *replyOf(&got)
+	if again, err := set.Encode(got); err != nil || !bytes.Equal(again.Data, v.Data) || *replyOf(&got) != answered {
+		t.Errorf("%T, once answered: it is encoded as %s, or was changed: %v", msg, again.Data, err)
 	}
 }
 
-func TestAMessageCarriesOnlyItsOwnAskersReply(t *testing.T) {
+func TestAReplyIsBoundOnArrivalAndNeverTravels(t *testing.T) {
 	answerThrough(t, withReply{N: 1}, func(m *withReply) *actors.Reply[int] { return &m.Reply })
 	answerThrough(t, &withReply{N: 1}, func(m **withReply) *actors.Reply[int] { return &(*m).Reply })
 	answerThrough(t, actors.Reply[int]{}, func(m *actors.Reply[int]) *actors.Reply[int] { return m })
@@ -258,9 +260,9 @@ func TestASetTakesOnlyItsOwnTypes(t *testing.T) {
 		_, err := set.Decode(codec.Value{Type: name, Data: []byte("{}")}, nil)
 		wantError(t, err, want)
 	}
-	_, err = set.Encode(time.Now(), nil)
+	_, err = set.Encode(time.Now())
 	wantError(t, err, "Carries time.Time")
-	_, err = set.Encode(nil, nil)
+	_, err = set.Encode(nil)
 	wantError(t, err, "nil")
 
 	anything, _ := codec.NewSet[any]()

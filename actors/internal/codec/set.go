@@ -57,9 +57,9 @@ func (s *Set[M]) find(name string) reflect.Type {
 	return resolve(name, s.of)
 }
 
-// Encode encodes a message that the set could decode, without its Reply. The
-// only asker who may be waiting on that Reply is call, which is nil for a tell.
-func (s *Set[M]) Encode(msg M, call *proxy.Call) (Value, error) {
+// Encode encodes a message that the set could decode, without its Reply, on
+// which no one may be waiting.
+func (s *Set[M]) Encode(msg M) (Value, error) {
 	value := any(msg)
 	if isNil(value) {
 		return Value{}, errors.New("the message is nil")
@@ -73,10 +73,8 @@ func (s *Set[M]) Encode(msg M, call *proxy.Call) (Value, error) {
 	if !reply.IsValid() || reply.IsZero() {
 		return encode(pointer)
 	}
-	for _, promise := range proxy.Promises(reply.Addr().Interface()) {
-		if call == nil || promise != call.Request().Promise() {
-			return Value{}, fmt.Errorf("encode %T: another's Reply cannot be stored or sent on: Ask, and pass the answer on", value)
-		}
+	if len(proxy.Promises(reply.Addr().Interface())) > 0 {
+		return Value{}, fmt.Errorf("encode %T: another's Reply cannot be stored or sent on: Ask, and pass the answer on", value)
 	}
 	if pointer.Type() == reflect.TypeOf(value) { // the sender's own, which must not change
 		original := pointer

@@ -16,9 +16,9 @@ type Target[M any] interface {
 	// Tell accepts a message or fails. If wait is false, it returns
 	// actors.ErrFull where it would have waited for room.
 	Tell(ctx context.Context, msg M, wait bool) error
-	// Ask sends msg, whose Reply is bound to call, and waits. It stores the
-	// answer through result, which points to the type that the asker wants.
-	Ask(ctx context.Context, call *Call, msg M, result any) error
+	// Ask sends msg, whose Reply is zero until its receiver binds it, and waits. It
+	// stores the answer through result, which points to the type that the asker wants.
+	Ask(ctx context.Context, msg M, result any) error
 	// Stop ends the present actor, if there is one.
 	Stop(ctx context.Context) error
 	// Path names the actor in errors and events.
