@@ -183,7 +183,7 @@ func (r *Ref[M]) Path() string {
 type inbox[M any] Ref[M]
 
 func (i *inbox[M]) Post(ctx context.Context, call *proxy.Call, msg M, mode engine.Mode) error {
-	return (*Ref[M])(i).send(ctx, &engine.Envelope[M]{Msg: msg, Meta: &call.Request().Meta}, mode)
+	return (*Ref[M])(i).send(ctx, &engine.Envelope[M]{Msg: msg, Meta: call.Meta()}, mode)
 }
 
 func (i *inbox[M]) Evict(ctx context.Context, forward proxy.Forward[M]) error {

@@ -148,7 +148,9 @@ func (m *member[K, S, M]) afterAsk(ctx context.Context, r *request, tx *transact
 
 // answer submits an ask's transaction, and has its asker given res once that is committed.
 func (m *member[K, S, M]) answer(ctx context.Context, r *request, tx *transaction, res result) {
-	r.posted.Send(result{}) // so that the actor owes nothing, whatever the handler did
+	if r.posted.Open() {
+		r.posted.Send(result{}) // so that the actor owes nothing, whatever the handler did
+	}
 	tx.write.Ordered = r.arrival > m.caughtUpTo && r.Message.Type != deletion
 	m.submit(ctx, tx, func(err error) {
 		if errors.Is(err, errAgain) {

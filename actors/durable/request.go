@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"sync"
 	"sync/atomic"
 
 	"github.com/curtain/curtain/actors/internal/codec"
@@ -19,10 +20,14 @@ type request struct {
 
 	// posted is the request as the mailbox knows it. It is answered with what the
 	// handler replies, a failure included. It fails only if nothing is to be committed.
-	posted  *proxy.Call
-	stage   atomic.Int32
-	replied chan result // what the handler replied
-	done    chan result // what the asker gets
+	posted *proxy.Call
+	stage  atomic.Int32
+
+	reply    result // what the handler replied, once replying is done
+	replying sync.WaitGroup
+	outcome  result // what the asker gets, once done is closed
+	finished atomic.Bool
+	done     chan struct{}
 }
 
 // The stages of a request. The member and the asker race to end the first.
@@ -40,10 +45,8 @@ type result struct {
 }
 
 func newAsk(call placement.Call, arrival uint64, nested bool) *request {
-	r := &request{
-		Call: call, arrival: arrival, nested: nested, posted: proxy.NewCall(),
-		replied: make(chan result, 1), done: make(chan result, 1),
-	}
+	r := &request{Call: call, arrival: arrival, nested: nested, posted: proxy.NewCall(), done: make(chan struct{})}
+	r.replying.Add(1)
 	r.posted.OnAnswer = r.answered
 	return r
 }
@@ -53,7 +56,7 @@ func (r *request) MessageType() string { return cmp.Or(r.Message.Type, "stored m
 
 // newReply returns the call for the message's Reply to answer.
 func (r *request) newReply() *proxy.Call {
-	reply := proxy.NewCall()
+	reply := proxy.NewUnpostedCall()
 	reply.OnAnswer = func(value any, err error) {
 		if err != nil {
 			value = result{err: err}
@@ -75,7 +78,8 @@ func (r *request) answered(value any, err error) {
 			res.retry = fmt.Errorf("the answer could not come back, so nothing was committed: %w", err)
 		}
 	}
-	r.replied <- res
+	r.reply = res
+	r.replying.Done()
 }
 
 // takeReply returns what a handler that has returned had replied, or why that is no answer.
@@ -83,8 +87,8 @@ func (r *request) takeReply() (result, error) {
 	if r.posted.Open() {
 		r.posted.Send(result{retry: errNoAnswer})
 	}
-	res := <-r.replied
-	return res, res.retry
+	r.replying.Wait()
+	return r.reply, r.reply.retry
 }
 
 // refuse ends a request that no handler has taken.
@@ -92,17 +96,17 @@ func (r *request) refuse(reason error) { r.posted.Fail(reason) }
 
 // finish tells the asker. Only the first result counts.
 func (r *request) finish(res result) {
-	select {
-	case r.done <- res:
-	default:
+	if !r.finished.Swap(true) {
+		r.outcome = res
+		close(r.done)
 	}
 }
 
 // await returns the request's result, or withdraws the request when ctx ends.
 func (r *request) await(ctx context.Context) result {
 	select {
-	case res := <-r.done:
-		return res
+	case <-r.done:
+		return r.outcome
 	case <-ctx.Done():
 	}
 	if r.stage.CompareAndSwap(waiting, withdrawn) {
@@ -110,9 +114,8 @@ func (r *request) await(ctx context.Context) result {
 		return result{err: ctx.Err()}
 	}
 	r.finish(result{err: fmt.Errorf("%w: %w", ErrUnknown, ctx.Err())})
-	res := <-r.done
-	if res.retry != nil {
+	if <-r.done; r.outcome.retry != nil {
 		return result{err: ctx.Err()}
 	}
-	return res
+	return r.outcome
 }

@@ -9,15 +9,15 @@ import (
 )
 
 // A Request is one ask. Either a goroutine waits for its answer, or a
-// [Listener] is told. One that a goroutine waits for is used again once the
-// asker and the mailbox have both let go of it.
+// [Listener] is told. It is used again once the asker, or the listener, and the
+// mailbox have both let go of it. Anyone else holds a [Promise].
 type Request struct {
 	Wait
 	Meta Meta
 
 	answer   any          // points to where the answer goes; for a listener, the answer itself
 	releases atomic.Int32 // it is free at two: the asker's and the mailbox's
-	pool     *sync.Pool   // nil for a listener's
+	pool     *sync.Pool
 	listener Listener
 	deadline *deadline // nil if it has no timeout
 
@@ -30,10 +30,23 @@ type Listener interface {
 	Answered(value any, err error)
 }
 
-// Init prepares a zero request, whose outcome goes to l.
-func (r *Request) Init(l Listener) {
-	r.Meta.Request, r.listener = r, l
-	r.settled = func(err error) { l.Answered(r.answer, err) }
+// listened has the requests of listeners. They have no channel, so engines can share them.
+var listened sync.Pool
+
+// NewListenedRequest returns a request whose outcome goes to l.
+func NewListenedRequest(l Listener) *Request {
+	r, _ := listened.Get().(*Request)
+	if r == nil {
+		r = &Request{pool: &listened}
+		r.Meta.Request, r.settled = r, r.tellListener
+	}
+	r.listener = l
+	return r
+}
+
+func (r *Request) tellListener(err error) {
+	r.listener.Answered(r.answer, err)
+	r.Release()
 }
 
 // Listener returns the one that is told the outcome, or nil.
@@ -107,14 +120,18 @@ func (r *Request) retain() { r.releases.Add(-1) }
 
 // Release says that the asker, or the mailbox, is done with the request.
 func (r *Request) Release() {
-	if r.pool != nil && (r.releases.Load() == 1 || r.releases.Add(1) == 2) { // the last to let go needs no atomic write
-		if !r.Meta.plain {
-			r.Meta = Meta{Request: r, plain: true}
-		}
-		r.releases = atomic.Int32{}
-		r.Renew()
-		r.pool.Put(r)
+	if r.releases.Load() != 1 && r.releases.Add(1) != 2 { // the last to let go needs no atomic write
+		return
 	}
+	if !r.Meta.plain {
+		r.Meta = Meta{Request: r, plain: r.listener == nil}
+		if r.listener != nil {
+			r.listener, r.answer = nil, nil
+		}
+	}
+	r.releases = atomic.Int32{}
+	r.Renew()
+	r.pool.Put(r)
 }
 
 // WithTimeout bounds a wait that comes before a message is queued by the
@@ -150,7 +167,7 @@ func Answer[R any](p Promise, value R) {
 	if r == nil || !r.Claim(p.ticket) {
 		return
 	}
-	if r.pool != nil {
+	if r.listener == nil {
 		*r.answer.(*R) = value
 	} else {
 		r.answer = value

@@ -35,15 +35,16 @@ func Encode(value any) (Value, error) {
 	if isNil(value) {
 		return Value{}, nil
 	}
-	return encode(addressOf(value))
+	pointer := addressOf(value)
+	return traitsOf(pointer.Type()).encode(pointer)
 }
 
-func encode(pointer reflect.Value) (Value, error) {
-	data, err := Marshal(pointer.Interface())
+func (t *traits) encode(pointer reflect.Value) (Value, error) {
+	data, err := t.marshal(pointer.Interface())
 	if err != nil {
 		return Value{}, err
 	}
-	return Value{traitsOf(pointer.Type()).name, data}, nil
+	return Value{t.name, data}, nil
 }
 
 // Decode undoes [Encode], and stores the result through a pointer. If that
@@ -55,32 +56,32 @@ func Decode(v Value, into any) error {
 		return nil
 	}
 	t := resolve(v.Type, target.Type())
-	if t == nil {
+	if t.Type == nil {
 		return unexpected(v.Type, target.Type())
 	}
-	pointer := newValue(t)
-	if err := Unmarshal(v.Data, pointer.Interface()); err != nil {
+	pointer := newValue(t.Type)
+	if err := t.traits.unmarshal(v.Data, pointer.Interface()); err != nil {
 		return err
 	}
-	target.Set(valueAt(pointer, t))
+	target.Set(valueAt(pointer, t.Type))
 	return nil
 }
 
 // Marshal encodes what a pointer points to, without the name of its type. Equal
 // values give equal bytes, which are never nil.
-func Marshal(pointer any) (data []byte, err error) {
-	t := reflect.TypeOf(pointer)
-	traits := traitsOf(t)
+func Marshal(pointer any) ([]byte, error) { return traitsOf(reflect.TypeOf(pointer)).marshal(pointer) }
+
+func (t *traits) marshal(pointer any) (data []byte, err error) {
 	guard.Call(func() (err error) {
 		switch {
-		case traits.fault != nil:
-			err = traits.fault
-		case traits.proto:
+		case t.fault != nil:
+			err = t.fault
+		case t.proto:
 			data, err = marshalProto(pointer.(proto.Message))
-		case traits.isReply:
+		case t.isReply:
 			data = []byte("{}")
 		default:
-			data, err = json.Marshal(pointer, traits.options)
+			data, err = json.Marshal(pointer, t.options)
 		}
 		return err
 	}, func(failure error) { err = failure })
@@ -88,28 +89,30 @@ func Marshal(pointer any) (data []byte, err error) {
 		err = fmt.Errorf("%d bytes: %w", len(data), ErrTooLarge)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("encode %v: %w", t.Elem(), err)
+		return nil, fmt.Errorf("encode %v: %w", reflect.TypeOf(pointer).Elem(), err)
 	}
 	return data, nil
 }
 
 // Unmarshal undoes [Marshal]. The pointer points to a zero value.
-func Unmarshal(data []byte, pointer any) (err error) {
-	t := reflect.TypeOf(pointer)
-	traits := traitsOf(t)
+func Unmarshal(data []byte, pointer any) error {
+	return traitsOf(reflect.TypeOf(pointer)).unmarshal(data, pointer)
+}
+
+func (t *traits) unmarshal(data []byte, pointer any) (err error) {
 	guard.Call(func() error {
 		switch {
-		case traits.fault != nil:
-			return traits.fault
-		case traits.proto:
+		case t.fault != nil:
+			return t.fault
+		case t.proto:
 			return unmarshalProto(data, pointer.(proto.Message))
-		case traits.isReply:
+		case t.isReply:
 			return json.Unmarshal(data, &struct{}{}, strict)
 		}
-		return json.Unmarshal(data, pointer, traits.options)
+		return json.Unmarshal(data, pointer, t.options)
 	}, func(failure error) { err = failure })
 	if err != nil {
-		return fmt.Errorf("decode %v: %w", t.Elem(), err)
+		return fmt.Errorf("decode %v: %w", reflect.TypeOf(pointer).Elem(), err)
 	}
 	return nil
 }
@@ -155,15 +158,25 @@ func valueAt(pointer reflect.Value, t reflect.Type) reflect.Value {
 	return pointer.Elem()
 }
 
-// resolve returns the type of that name which a variable of type t can hold, or nil.
-func resolve(name string, t reflect.Type) reflect.Type {
+// A concrete is the type of a value, with its traits. The zero value is no type.
+type concrete struct {
+	reflect.Type
+	traits *traits
+}
+
+func concreteOf(t reflect.Type) concrete { return concrete{t, traitsOf(pointerTo(t))} }
+
+// resolve returns the type of that name which a variable of type t can hold, if there is one.
+func resolve(name string, t reflect.Type) concrete {
 	if t.Kind() == reflect.Interface {
-		return findProto(name, t)
+		t = findProto(name, t)
 	}
-	if traitsOf(pointerTo(t)).name == name {
-		return t
+	if t != nil {
+		if c := concreteOf(t); c.traits.name == name {
+			return c
+		}
 	}
-	return nil
+	return concrete{}
 }
 
 func unexpected(name string, t reflect.Type) error {

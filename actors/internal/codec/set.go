@@ -13,16 +13,16 @@ import (
 // for concurrent use once they have been.
 type Set[M any] struct {
 	of    reflect.Type
-	added map[string]reflect.Type
+	added map[string]concrete
 }
 
 // NewSet returns the set for M, and says why none of its values could arrive whole, if so.
 func NewSet[M any]() (*Set[M], error) {
-	s := &Set[M]{of: reflect.TypeFor[M](), added: map[string]reflect.Type{}}
+	s := &Set[M]{of: reflect.TypeFor[M](), added: map[string]concrete{}}
 	if s.of.Kind() == reflect.Interface {
 		return s, nil
 	}
-	return s, Check(s.of)
+	return s, s.add(s.of)
 }
 
 // Add adds the types of the samples.
@@ -37,12 +37,12 @@ func (s *Set[M]) add(t reflect.Type) error {
 	if t == nil {
 		return errors.New("a nil message has no type")
 	}
-	traits := traitsOf(pointerTo(t))
-	if other := s.find(traits.name); other != nil && other != t {
+	c := concreteOf(t)
+	if other := s.find(c.traits.name).Type; other != nil && other != t {
 		return fmt.Errorf("%v and %v have one name", t, other)
 	}
-	s.added[traits.name] = t
-	return traits.fault
+	s.added[c.traits.name] = c
+	return c.traits.fault
 }
 
 // IsEmpty reports whether no type at all could arrive as an M.
@@ -50,9 +50,9 @@ func (s *Set[M]) IsEmpty() bool {
 	return s.of.Kind() == reflect.Interface && len(s.added) == 0 && !anyProtoImplements(s.of)
 }
 
-func (s *Set[M]) find(name string) reflect.Type {
-	if t := s.added[name]; t != nil {
-		return t
+func (s *Set[M]) find(name string) concrete {
+	if c, ok := s.added[name]; ok {
+		return c
 	}
 	return resolve(name, s.of)
 }
@@ -66,12 +66,12 @@ func (s *Set[M]) Encode(msg M) (Value, error) {
 	}
 	pointer := addressOf(value)
 	traits := traitsOf(pointer.Type())
-	if s.find(traits.name) != reflect.TypeOf(value) {
+	if s.find(traits.name).Type != reflect.TypeOf(value) {
 		return Value{}, fmt.Errorf("the group has not been told that it Carries %T", value)
 	}
 	reply := traits.replyIn(pointer.Elem())
 	if !reply.IsValid() || reply.IsZero() {
-		return encode(pointer)
+		return traits.encode(pointer)
 	}
 	if len(proxy.Promises(reply.Addr().Interface())) > 0 {
 		return Value{}, fmt.Errorf("encode %T: another's Reply cannot be stored or sent on: Ask, and pass the answer on", value)
@@ -82,24 +82,24 @@ func (s *Set[M]) Encode(msg M) (Value, error) {
 		pointer.Elem().Set(original.Elem())
 	}
 	traits.replyIn(pointer.Elem()).SetZero()
-	return encode(pointer)
+	return traits.encode(pointer)
 }
 
 // Decode undoes Encode. If call is not nil, the message's Reply answers it.
 func (s *Set[M]) Decode(v Value, call *proxy.Call) (msg M, err error) {
 	t := s.find(v.Type)
-	if t == nil {
+	if t.Type == nil {
 		return msg, unexpected(v.Type, s.of)
 	}
-	pointer := newValue(t)
-	if err := Unmarshal(v.Data, pointer.Interface()); err != nil {
+	pointer := newValue(t.Type)
+	if err := t.traits.unmarshal(v.Data, pointer.Interface()); err != nil {
 		return msg, err
 	}
-	if reply := traitsOf(pointer.Type()).replyIn(pointer.Elem()); call != nil && reply.IsValid() {
+	if reply := t.traits.replyIn(pointer.Elem()); call != nil && reply.IsValid() {
 		call.Bind(reply.Addr().Interface())
 	}
 	if direct, ok := pointer.Interface().(*M); ok {
 		return *direct, nil
 	}
-	return valueAt(pointer, t).Interface().(M), nil
+	return valueAt(pointer, t.Type).Interface().(M), nil
 }

@@ -11,13 +11,22 @@ type Call struct {
 	// not block. Set it before the message is handed to anyone.
 	OnAnswer func(value any, err error)
 
-	request engine.Request
+	request *engine.Request // another call's, once this one has been both answered and handled
+	promise engine.Promise
 }
 
-// NewCall returns an open call.
+// NewCall returns an open call, for [Post].
 func NewCall() *Call {
 	c := new(Call)
-	c.request.Init(c)
+	c.request = engine.NewListenedRequest(c)
+	c.promise = c.request.Promise()
+	return c
+}
+
+// NewUnpostedCall returns an open call that is only to be bound to a Reply.
+func NewUnpostedCall() *Call {
+	c := NewCall()
+	c.request.Release() // in place of a mailbox
 	return c
 }
 
@@ -28,17 +37,17 @@ func (c *Call) Answered(value any, err error) {
 	}
 }
 
-// Request is the call as the engine sees it.
-func (c *Call) Request() *engine.Request { return &c.request }
+// Meta is what travels with the call's message, for a call that has not been queued yet.
+func (c *Call) Meta() *engine.Meta { return &c.request.Meta }
 
 // Send answers the call.
-func (c *Call) Send(value any) { engine.Answer(c.request.Promise(), value) }
+func (c *Call) Send(value any) { engine.Answer(c.promise, value) }
 
 // Fail fails the call, and reports whether that was its first outcome.
-func (c *Call) Fail(err error) bool { return c.request.Promise().Fail(err) }
+func (c *Call) Fail(err error) bool { return c.promise.Fail(err) }
 
 // Open reports whether the call has had no outcome yet.
-func (c *Call) Open() bool { return c.request.Promise().Open() }
+func (c *Call) Open() bool { return c.promise.Open() }
 
 // Bind makes the actors.Reply that reply points to answer the call.
-func (c *Call) Bind(reply any) { reply.(anyReply).bind(c.request.Promise()) }
+func (c *Call) Bind(reply any) { reply.(anyReply).bind(c.promise) }
