@@ -79,6 +79,9 @@ func newNode[M any](name string, produce func() Actor[M], cfg *config) *node[M] 
 	n := &node[M]{produce: produce, cfg: cfg}
 	n.ref.init(n, nil)
 	n.box.Init(name, cfg.Capacity, cfg.Overflow, n, n)
+	if cfg.DeepStack {
+		n.box.AddTraits(engine.DeepStack)
+	}
 	if cfg.IdleTimeout > 0 {
 		n.box.SetIdleTimeout(cfg.IdleTimeout)
 		n.seekReplies()

@@ -52,7 +52,7 @@ func NewGroup[K Key, S, M any](store Store, name string, handle func(ctx context
 	c.askTimeout = settings.AskTimeout
 	g := &Group[K, S, M]{core: c, handle: handle}
 	g.placed = placement.NewHandle(hosted[K, S, M]{c, g})
-	restrict := func(v *options.Values) { v.Restricted = errRestricted }
+	restrict := func(v *options.Values) { v.Restricted, v.DeepStack = errRestricted, true }
 	c.members = actors.NewGroup(g.newMember, append(slices.Clip(opts), restrict)...)
 
 	var err error

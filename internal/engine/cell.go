@@ -58,6 +58,8 @@ const (
 	EndsChildren
 	// Anonymous says that it sends by PID, which names no sender.
 	Anonymous
+	// DeepStack says that its turns outgrow a new goroutine's stack, as encoding does.
+	DeepStack
 
 	// timed says that it or an ancestor has an idle timeout, so its work is timed.
 	timed

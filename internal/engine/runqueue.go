@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"runtime"
 	"runtime/pprof"
 	"sync"
 	"sync/atomic"
@@ -60,20 +61,37 @@ func (q *runQueue) hire() {
 	}
 }
 
-// work is the life of a spare, from the moment at which it is no longer on its way.
+// work is the life of a spare.
 func (q *runQueue) work() {
-	c := q.next.Swap(nil)
-	if c == noCell {
-		c = q.leave()
-	}
 	var labelled *Host
-	for turns := 2; c != nil; turns++ {
+	for turns, c := 2, q.arrive(); c != nil; turns++ {
 		if q.lined.Load() {
 			q.hire()
 		}
+		deep := c.has(DeepStack)
 		labelled = c.takeTurn(q.number, labelled)
-		c = q.take(turns%fairness == 0)
+		if c = q.take(turns%fairness == 0); c == nil && deep {
+			c = q.linger()
+		}
 	}
+}
+
+// arrive says that the spare is no longer on its way, and returns its first cell or nil.
+func (q *runQueue) arrive() *Cell {
+	if c := q.next.Swap(nil); c != noCell {
+		return c
+	}
+	return q.leave()
+}
+
+// linger has a goroutine whose stack has grown be the spare, while the others
+// that are ready run. A new goroutine would have to grow its stack again.
+func (q *runQueue) linger() *Cell {
+	if !q.next.CompareAndSwap(nil, noCell) {
+		return nil
+	}
+	runtime.Gosched()
+	return q.arrive()
 }
 
 // takeTurn gives c its turn on this goroutine. lane picks where its meter counts.

@@ -18,6 +18,7 @@ type Values struct {
 	IdleTimeout time.Duration  // zero for none
 	AskTimeout  time.Duration  // zero for none
 	Restricted  error          // if set, After, Every, Pipe, Become and Watch fail with it
+	DeepStack   bool           // its handler encodes or decodes: see [engine.DeepStack]
 	Err         error          // what is wrong with the options; the actor's start reports it
 }
 
