@@ -224,6 +224,7 @@ func (m *member[K, S, M]) reset(stored []byte) (err error) {
 
 // submit hands a transaction to the committer, and goes on unless the key is too far ahead.
 func (m *member[K, S, M]) submit(ctx context.Context, tx *transaction, done func(error)) {
+	m.noteReminders(&tx.write)
 	if m.committer.submit(m.chain, tx, m.traceCommit(ctx, done)) {
 		_ = m.committer.settle(m.ctx, m.chain) // it fails only when the member has been abandoned
 	}

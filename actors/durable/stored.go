@@ -34,10 +34,15 @@ const (
 // process's tells, the member hears in time. For those of other processes, the
 // ask's commit is conditional on there being none. When that fails, the ask is
 // made again, after a load that began later than the ask did.
+//
+// An ask also comes after every reminder that is due. Only the key itself sets
+// reminders, so the member knows of them all for as long as its version holds.
 type backlog struct {
 	// caughtUpTo is the last ask that had arrived when a load began, all of whose
 	// tells have been handled. Asks up to it need no check.
 	caughtUpTo uint64
+	// firstDue is a time before which no reminder is due, or zero if the key has none.
+	firstDue int64
 	// sharedUntil is how long to load before each ask, since the check is likely to fail.
 	sharedUntil time.Time
 	restUntil   time.Time
@@ -48,7 +53,20 @@ func (m *member[K, S, M]) isLoaded() bool { return m.state != nil && m.chain.err
 
 func (m *member[K, S, M]) mustLoadFor(r *request) bool {
 	shared := !m.sharedUntil.IsZero() && time.Now().Before(m.sharedUntil)
-	return !m.isLoaded() || r.arrival > m.caughtUpTo && (m.unread.Load() || shared)
+	return !m.isLoaded() || r.arrival > m.caughtUpTo && (m.unread.Load() || shared || m.mayBeDue())
+}
+
+func (m *member[K, S, M]) mayBeDue() bool {
+	return m.firstDue != 0 && m.firstDue <= time.Now().UnixMicro()
+}
+
+// noteReminders keeps firstDue true of a write's reminders.
+func (b *backlog) noteReminders(w *storage.Write) {
+	for _, reminder := range w.Reminders {
+		if reminder != nil && (b.firstDue == 0 || reminder.Due < b.firstDue) {
+			b.firstDue = reminder.Due
+		}
+	}
 }
 
 // wakeUp handles one page of stored messages, so that other keys and this key's asks get their turn.
@@ -85,14 +103,14 @@ func (m *member[K, S, M]) mayGoOn(r *request) error {
 }
 
 // catchUp loads the key and handles stored messages: for a wake-up one page, and
-// for an ask all the tells that are stored now.
+// for an ask all the tells that are stored now, and all the reminders that are due now.
 func (m *member[K, S, M]) catchUp(r *request) (err error) {
 	defer func() {
 		if err != nil {
 			m.unread.Store(true)
 		}
 	}()
-	arrived := m.arrivals.Load()
+	arrived, began := m.arrivals.Load(), time.Now().UnixMicro()
 	page, err := m.load()
 	for first, last := m.chain, page.LastTell; err == nil; page, err = m.load() {
 		if m.chain != first { // what was handled so far has not been committed
@@ -108,7 +126,8 @@ func (m *member[K, S, M]) catchUp(r *request) (err error) {
 		if reached < page.LastTell || isFull(page.Reminders) {
 			m.courier.wake(m.at.Key)
 		}
-		if reached >= min(last, page.LastTell) {
+		moreWereDue := isFull(page.Reminders) && page.Reminders[len(page.Reminders)-1].Due <= began
+		if reached >= min(last, page.LastTell) && !moreWereDue {
 			m.caughtUpTo = arrived
 			return nil
 		}
@@ -142,6 +161,7 @@ func (m *member[K, S, M]) load() (storage.Loaded, error) {
 	if err != nil {
 		return storage.Loaded{}, err
 	}
+	m.firstDue = page.FirstDue
 	origin := m.origin.Load()
 	overtaken := m.state != nil && page.Version != m.chain.version
 	if overtaken || slices.ContainsFunc(page.Tells, func(tell storage.Message) bool { return tell.Origin != origin }) {

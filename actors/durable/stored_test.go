@@ -194,6 +194,22 @@ func TestAReminderThatWasMissedComesOnceAfterwards(t *testing.T) {
 	}
 }
 
+func TestNoAskOvertakesAReminderThatIsDue(t *testing.T) {
+	for _, reminders := range []int{1, storage.PageRows + 1} {
+		inBubble(t, func(t *testing.T, path string) {
+			p := start(t, path, func(ctx context.Context, _ string, _ *journal, e entry) (err error) {
+				for i := 0; e.Text == "set" && i < reminders; i++ {
+					err = errors.Join(err, durable.Remind(ctx, fmt.Sprint(i), time.Now().Add(time.Millisecond), entry{Text: "due"}))
+				}
+				return err
+			})
+			p.add("ann", "set")
+			time.Sleep(time.Millisecond) // sweeps are further apart than that
+			p.wantJournal("ann", "set"+strings.Repeat(" due", reminders))
+		})
+	}
+}
+
 func TestAReminderThatIsAlreadyDueCanStillBeCancelledOrReplaced(t *testing.T) {
 	inBubble(t, func(t *testing.T, path string) {
 		at := func(seconds int) time.Time { return time.Now().Add(time.Duration(seconds) * time.Second) }

@@ -25,7 +25,8 @@ var dialect = tables.Dialect{
 	UniqueID: "bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
 	Schedule: "ALTER TABLE curtain_messages ADD CONSTRAINT curtain_schedule PRIMARY KEY (group_name, shard, due, key, id)",
 	// One commit rewrites many rows of a page. With room there, no index is touched.
-	Tuning: "ALTER TABLE curtain_keys SET (fillfactor = 50)",
+	// To compress a large state would take the server longer than to write it.
+	Tuning: "ALTER TABLE curtain_keys SET (fillfactor = 50), ALTER state SET STORAGE EXTERNAL",
 	Page: func(query, order string) string {
 		return fmt.Sprintf(`SELECT id, reminder, due, every, origin, idempotency_key, trace, type, data
 			FROM (SELECT *, sum(length(data)) OVER (ORDER BY %[2]s) - length(data) AS before FROM (%[1]s) AS page) AS sized
@@ -52,8 +53,9 @@ type (
 type Store struct {
 	marker
 	reader
-	pool  *pgxpool.Pool
-	ready atomic.Bool // the tables exist, in a format that is known
+	pool    *pgxpool.Pool
+	readers readers
+	ready   atomic.Bool // the tables exist, in a format that is known
 }
 
 var _ storage.Store = (*Store)(nil)
@@ -104,19 +106,4 @@ func (s *Store) prepare(ctx context.Context) error {
 		s.ready.Store(true)
 	}
 	return err
-}
-
-func (s *Store) query(ctx context.Context, statement string, args []any, row func(tables.Scan) (bool, error)) error {
-	if err := s.prepare(ctx); err != nil {
-		return wrap(err)
-	}
-	var batch pgx.Batch
-	batch.Queue(settings)
-	batch.Queue(statement, args...).Query(func(rows pgx.Rows) (err error) {
-		for more := true; more && err == nil && rows.Next(); {
-			more, err = row(rows.Scan)
-		}
-		return err
-	})
-	return wrap(s.pool.SendBatch(ctx, &batch).Close())
 }

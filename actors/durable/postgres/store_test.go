@@ -3,10 +3,14 @@
 package postgres_test
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 	"go.uber.org/goleak"
@@ -69,6 +73,30 @@ func TestPostgres(t *testing.T) {
 			processes.Go(func() error { return postgres.New(pool).Init(t.Context()) })
 		}
 		check(t, processes.Wait())
+	})
+
+	t.Run("reads that share a round trip each get their own rows, or their own error", func(t *testing.T) {
+		store := postgres.New(newPool(t, db, ""))
+		for i := range 200 {
+			check(t, write(t, store, fmt.Sprintf("%03d", i)))
+		}
+		var readers errgroup.Group
+		for i := range 200 {
+			key := fmt.Sprintf("%03d", i)
+			readers.Go(func() error {
+				impatient, cancel := context.WithTimeout(t.Context(), time.Duration(i)*time.Microsecond)
+				defer cancel()
+				_, _ = store.Keys(impatient, "g", key, 1) // it may or may not be in time
+				if _, err := store.Keys(t.Context(), "g", "\x00", 1); err == nil {
+					return errors.New("a text with a NUL was taken")
+				}
+				if keys, err := store.Keys(t.Context(), "g", key, 1); err != nil || !slices.Equal(keys, []string{key}) {
+					return fmt.Errorf("from %s on: %v, %w", key, keys, err)
+				}
+				return nil
+			})
+		}
+		check(t, readers.Wait())
 	})
 
 	t.Run("a newer format is refused untouched", func(t *testing.T) {

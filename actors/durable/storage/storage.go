@@ -85,6 +85,7 @@ type Loaded struct {
 	Tells     []Message // a page of the oldest, by ID
 	LastTell  int64     // the greatest ID of all its tells, or zero
 	Reminders []Message // a page of those that are due, by due time
+	FirstDue  int64     // the least due time of all its reminders, or zero
 }
 
 // An Entry is a message's place in [Store].Schedule.

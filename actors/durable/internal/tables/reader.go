@@ -37,14 +37,14 @@ func all[T any](ctx context.Context, r Reader, statement string, args []any, sca
 
 // Load implements storage.Store. A key with no message due takes one statement.
 func (r Reader) Load(ctx context.Context, key storage.Address, now int64) (loaded storage.Loaded, err error) {
-	var hasState, hasReminders bool
+	var hasState bool
 	err = r.query(ctx, `
 		SELECT coalesce(k.version, 0), k.state IS NOT NULL, k.state,
 			coalesce((SELECT max(id) FROM curtain_messages WHERE group_name = $1 AND key = $2 AND shard = $3 AND due = 0), 0),
-			EXISTS (SELECT 1 FROM curtain_messages WHERE group_name = $1 AND key = $2 AND reminder <> '' AND due <= $4)
+			coalesce((SELECT min(due) FROM curtain_messages WHERE group_name = $1 AND key = $2 AND reminder <> ''), 0)
 		FROM (SELECT 1) AS one LEFT JOIN curtain_keys AS k ON k.group_name = $1 AND k.key = $2`,
-		[]any{key.Group, key.Key, key.Shard, now}, func(scan Scan) (bool, error) {
-			return false, scan(&loaded.Version, &hasState, &loaded.State, &loaded.LastTell, &hasReminders)
+		[]any{key.Group, key.Key, key.Shard}, func(scan Scan) (bool, error) {
+			return false, scan(&loaded.Version, &hasState, &loaded.State, &loaded.LastTell, &loaded.FirstDue)
 		})
 	if hasState {
 		loaded.State = notNil(loaded.State)
@@ -55,7 +55,7 @@ func (r Reader) Load(ctx context.Context, key storage.Address, now int64) (loade
 	if n := len(loaded.Tells); n > 0 { // more may have come meanwhile
 		loaded.LastTell = max(loaded.LastTell, loaded.Tells[n-1].ID)
 	}
-	if err == nil && hasReminders {
+	if err == nil && loaded.FirstDue != 0 && loaded.FirstDue <= now {
 		loaded.Reminders, err = r.page(ctx, r.reminders, key, now)
 	}
 	return loaded, err

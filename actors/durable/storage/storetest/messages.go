@@ -62,6 +62,7 @@ func reminders(s store) {
 	s.write(storage.Write{Address: bob, Reminders: remind(bob, map[string]int64{"c": 1})})
 	s.write(storage.Write{Address: ann, Reminders: remind(ann, map[string]int64{"a": 100, "b": 101, "c": 5, "d": 9})})
 	s.wantData(s.load(ann).Reminders, "c", "d", "a")
+	s.want("the first due time", s.load(ann).FirstDue, int64(5))
 
 	replaced := storage.Message{To: ann, Reminder: "b", Due: 3, Every: 1 << 40, Trace: "t=1", Type: "U", Data: []byte("new")}
 	s.write(storage.Write{Address: ann, Version: 1, Reminders: map[string]*storage.Message{"b": &replaced, "c": nil, "absent": nil}})
