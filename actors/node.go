@@ -34,8 +34,6 @@ type node[M any] struct {
 	produce func() Actor[M]
 	cfg     *config
 	ref     Ref[M]
-
-	_ [16]byte // brings it into a size class of whole cache lines, so that no two nodes share one
 }
 
 // rare is the part of a node that a simple actor never needs.

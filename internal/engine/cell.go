@@ -124,8 +124,8 @@ type Cell struct {
 // rare is the part of a cell that a simple leaf never needs.
 type rare struct {
 	children  list[Cell]
-	named     map[string]*Cell
-	unnamed   map[*Cell]int // the value is adoptions, as it was then
+	named     map[string]*Cell // read it through [rare.child]
+	unnamed   map[*Cell]int    // the value is adoptions, as it was then
 	adoptions int
 
 	jobs []func()

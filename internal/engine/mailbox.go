@@ -4,6 +4,7 @@ import (
 	"reflect"
 	"slices"
 	"sync/atomic"
+	"unsafe"
 	"weak"
 )
 
@@ -156,7 +157,7 @@ func (b *Mailbox[M]) shrink() {
 // stretch is how many entries a sender clears ahead of itself. The turn had that
 // memory last, on another processor. One write fetches its cache lines together,
 // where each sender's unlock would otherwise wait for one.
-const stretch = 32
+const stretch, cacheLine = 32, 64
 
 // push needs the lock.
 func (b *Mailbox[M]) push(e *Envelope[M]) {
@@ -165,7 +166,7 @@ func (b *Mailbox[M]) push(e *Envelope[M]) {
 			b.in, b.out, *spare = spare[0], spare[1], [2][]Envelope[M]{}
 		}
 	}
-	if n := len(b.in); n%stretch == stretch-1 {
+	if n := len(b.in); n%stretch == stretch-1 && unsafe.Sizeof(*e) <= cacheLine {
 		clear(b.in[n:min(n+stretch, cap(b.in))])
 	}
 	b.in = append(b.in, *e)

@@ -78,7 +78,7 @@ func (c *Cell) Adopt(child *Cell, state State) error {
 	switch {
 	case c.State() >= Restarting:
 		return ErrStopped
-	case r.named[child.name] != nil:
+	case r.child(child.name) != nil:
 		return ErrNameTaken
 	}
 	child.mu.Lock()
@@ -149,7 +149,9 @@ func (c *Cell) Detach() {
 	if !r.children.remove(&c.sibling) {
 		return
 	}
-	delete(r.named, c.name)
+	if p.Draining() == nil { // else the whole map is soon dropped, which costs far less
+		delete(r.named, c.name)
+	}
 	delete(r.unnamed, c)
 	if r.children.first == nil {
 		r.named, r.unnamed = nil, nil // a map never shrinks
@@ -190,7 +192,15 @@ func (c *Cell) awaitsChildren() bool {
 func (c *Cell) Child(name string) *Cell {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.more().named[name]
+	return c.more().child(name)
+}
+
+// child passes over a child that has ended during its parent's drain. It needs the lock.
+func (r *rare) child(name string) *Cell {
+	if c := r.named[name]; c != nil && c.sibling.item != nil {
+		return c
+	}
+	return nil
 }
 
 // Unnamed returns the children that have no name, oldest first.
