@@ -172,6 +172,9 @@ func (n *node[M]) endTasksAndChildren() (err error) {
 			err = fmt.Errorf("a task is still running after %v: %w", n.box.Host().Timeout(), late)
 		}
 	}
+	if n.cfg.role == keyedRoot && n.instance == nil { // a pool could not start, and its workers keep their messages
+		return err
+	}
 	return errors.Join(err, n.box.RetireChildren(scope.ErrStopping).Wait(context.Background()))
 }
 

@@ -60,18 +60,29 @@ func (n *node[M]) start(ctx context.Context) error {
 		if r := n.rare.Load(); r != nil {
 			r.supervision, n.hasFailed = supervision{}, false
 		}
-		err := n.startInstance(nil, trace)
+		err := n.startOrStayUnstarted(trace)
 		if err == nil {
 			return nil
 		}
-		n.box.Enter(engine.Unstarted)
-		if !n.isComponent() {
+		if !n.isComponent() { // no one will start it again
+			for _, worker := range n.box.Children() {
+				worker.End(err)
+			}
 			n.box.Finish(err)
 		} else if n.box.Draining() == nil {
 			n.box.Detach()
 		}
 		return err
 	})
+}
+
+// startOrStayUnstarted starts n's first instance, on its turn. If that fails, n keeps its messages.
+func (n *node[M]) startOrStayUnstarted(cause engine.Trace) error {
+	err := n.startInstance(nil, cause)
+	if err != nil {
+		n.box.Enter(engine.Unstarted)
+	}
+	return err
 }
 
 // isComponent reports whether n was itself added to a runtime.
@@ -104,7 +115,7 @@ func (n *node[M]) spawn(ctx context.Context) error {
 		return err
 	}
 	var instance Actor[M]
-	guard.Call(func() (err error) { instance, err = n.makeInstance(); return err }, func(e error) { err = e })
+	err = guard.Catch(func() (err error) { instance, err = n.makeInstance(); return err })
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"runtime"
 	"slices"
 	"strings"
@@ -100,6 +101,13 @@ func Vet(err error) error {
 	return err
 }
 
+// IsNil reports whether a user's value is nil or a nil pointer. Comparing an
+// interface with nil misses the pointer, whose methods would panic later.
+func IsNil(value any) bool {
+	v := reflect.ValueOf(value)
+	return value == nil || v.Kind() == reflect.Pointer && v.IsNil()
+}
+
 // Call calls fn and then done, however fn ends. After runtime.Goexit the
 // goroutine still exits.
 func Call(fn func() error, done func(error)) {
@@ -113,6 +121,13 @@ func Call(fn func() error, done func(error)) {
 	}()
 	err = Vet(fn())
 	returned = true
+}
+
+// Catch calls fn, and returns its error or its panic. After runtime.Goexit the
+// goroutine still exits, and Catch does not return.
+func Catch(fn func() error) (err error) {
+	Call(fn, func(outcome error) { err = outcome })
+	return err
 }
 
 // Try calls fn on a goroutine of its own, so that it returns however fn ends.
