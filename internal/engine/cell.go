@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -65,10 +64,10 @@ const (
 	timed
 )
 
-// queue is the typed side of a cell. All but turn, messageType, discard and discardStash need the lock.
+// queue is the typed side of a cell. All but turn, discard and discardStash need the lock.
 type queue interface {
 	turn(watch stopwatch)
-	messageType() reflect.Type
+	messageType() string
 	waiting() int
 	inHand() (msg any, meta *Meta, ok bool)
 	progress() uint64

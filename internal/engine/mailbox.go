@@ -270,21 +270,35 @@ func (b *Mailbox[M]) Between(from, until uint64) (messages []M, traces []Trace) 
 	return messages, traces
 }
 
+// peek returns the first message that waits, or nil. It needs the lock.
+func (b *Mailbox[M]) peek() *Envelope[M] {
+	if front := b.unstashed(); len(front) > 0 {
+		return &front[len(front)-1]
+	}
+	if unclaimed := b.out[b.claimed():]; len(unclaimed) > 0 {
+		return &unclaimed[0]
+	}
+	if len(b.in) > 0 {
+		return &b.in[0]
+	}
+	return nil
+}
+
 // NextTrace returns the trace of the first message that waits.
 func (b *Mailbox[M]) NextTrace() Trace {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if front := b.unstashed(); len(front) > 0 {
-		return front[len(front)-1].Meta.trace()
+	if e := b.peek(); e != nil {
+		return e.Meta.trace()
 	}
-	next := b.out[b.claimed():]
-	if len(next) == 0 {
-		next = b.in
-	}
-	if len(next) == 0 {
-		return Trace{}
-	}
-	return next[0].Meta.trace()
+	return Trace{}
 }
 
-func (*Mailbox[M]) messageType() reflect.Type { return reflect.TypeFor[M]() }
+// messageType names the type of the first message that waits, which for a
+// durable or a clustered actor is the user's own, or else the mailbox's type.
+func (b *Mailbox[M]) messageType() string {
+	if e := b.peek(); e != nil {
+		return TypeOf(e.Msg)
+	}
+	return reflect.TypeFor[M]().String()
+}

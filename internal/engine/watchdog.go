@@ -187,9 +187,13 @@ func (c *Cell) warnOfNoHost() {
 	first := !root.more().warned && root.Host() == nil
 	root.more().warned = true
 	root.mu.Unlock()
-	if first {
-		slog.Warn("an actor has messages, but was never added to a runtime", "takes", c.queue.messageType(), "waiting", c.Waiting())
+	if !first {
+		return
 	}
+	c.mu.Lock()
+	takes, waiting := c.queue.messageType(), c.queue.waiting()
+	c.mu.Unlock()
+	slog.Warn("an actor has messages, but was never added to a runtime", "takes", takes, "waiting", waiting)
 }
 
 // NoteProgress says that c's message in hand stands for several, and that it has
