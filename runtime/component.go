@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/curtain/curtain/internal/engine"
+	"github.com/curtain/curtain/internal/guard"
 	"github.com/curtain/curtain/internal/resource"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/phases/scope"
@@ -137,7 +138,7 @@ func Resource(open, close func(ctx context.Context) error) Component {
 // Closer returns a [Resource] that is open already. It is closed even if the
 // runtime never starts.
 func Closer(c io.Closer) Component {
-	if isNil(c) {
+	if guard.IsNil(c) {
 		return nil
 	}
 	return Resource(nil, func(context.Context) error { return c.Close() })

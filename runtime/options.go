@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"reflect"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/curtain/curtain/internal/guard"
 	"github.com/curtain/curtain/internal/lifecycle"
 	"github.com/curtain/curtain/internal/names"
 	"github.com/curtain/curtain/internal/resource"
@@ -93,7 +93,7 @@ func WithSerialStop(p phases.Phase) Option {
 // WithTracerProvider sets where spans go. The default is the global provider.
 func WithTracerProvider(tp trace.TracerProvider) Option {
 	return func(s *settings) error {
-		if isNil(tp) {
+		if guard.IsNil(tp) {
 			return errors.New("WithTracerProvider: the provider is nil")
 		}
 		s.provider = tp
@@ -149,7 +149,7 @@ func describe(name string, c Component, opts []ComponentOption) (*lifecycle.Spec
 	if err := names.Check(name); err != nil {
 		return nil, err
 	}
-	if isNil(c) {
+	if guard.IsNil(c) {
 		return nil, errNil
 	}
 	s := &lifecycle.Spec{Name: name, Component: c, Phase: phases.Default, Pauseable: true}
@@ -207,10 +207,4 @@ func methodsOf(c Component, s *lifecycle.Spec) {
 	if c, ok := c.(Pauseable); ok {
 		s.Pauseable = c.Pauseable()
 	}
-}
-
-// isNil also sees a nil pointer inside an interface.
-func isNil(v any) bool {
-	value := reflect.ValueOf(v)
-	return v == nil || value.Kind() == reflect.Pointer && value.IsNil()
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/curtain/curtain/actors/durable"
 	"github.com/curtain/curtain/actors/internal/codec"
 	"github.com/curtain/curtain/actors/internal/placement"
+	"github.com/curtain/curtain/internal/guard"
 	"github.com/curtain/curtain/phases"
 )
 
@@ -26,7 +27,7 @@ type Durable interface {
 // one store. Call it in place of the runtime's Add, before the runtime starts.
 // The group's references then reach each key on whichever node owns it.
 func Host(node *Node, group Durable) {
-	if isNil(group) {
+	if guard.IsNil(group) {
 		node.declareService("durable group", "", func() error { return errors.New("it is nil") })
 		return
 	}

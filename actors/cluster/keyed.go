@@ -104,9 +104,7 @@ func (k *keyed[K, M]) OnStart(ctx context.Context) error {
 	if err := k.awaitLease(ctx); err != nil {
 		return err
 	}
-	var err error
-	guard.Call(func() error { return k.start(ctx) }, func(failure error) { err = failure })
-	if err != nil {
+	if err := guard.Catch(func() error { return k.start(ctx) }); err != nil {
 		return &startError{err}
 	}
 	return nil

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"regexp"
 	"slices"
 	"sync"
@@ -138,11 +137,6 @@ func (n *Node) declareService(what, name string, change func() error) {
 // report puts a failure that no caller sees into the runtime's events.
 func report(home context.Context, path string, err error) {
 	proxy.Report(home, phases.Failed{Path: path, Err: err, Action: phases.ActionStop})
-}
-
-// isNil also sees a nil pointer inside an interface.
-func isNil(v any) bool {
-	return v == nil || reflect.ValueOf(v).Kind() == reflect.Pointer && reflect.ValueOf(v).IsNil()
 }
 
 // add needs the lock.

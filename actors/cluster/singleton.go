@@ -28,7 +28,7 @@ import (
 // A runtime.Func of package pause/schedule carries on from node to node.
 func Singleton(node *Node, name string, component Component) {
 	node.declareService("singleton", name, func() error {
-		if isNil(component) {
+		if guard.IsNil(component) {
 			return errors.New("the component is nil")
 		}
 		return errors.Join(checkName("singleton", name), node.add(service{name: name, component: component, host: func(r *run) (ownership.Group, tenant) {

@@ -254,10 +254,10 @@ func (c *committer) commit(jobs []*job) {
 func (c *committer) callStore(batch *storage.Batch) (conflicts []int, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
 	defer cancel()
-	guard.Call(func() (err error) {
+	err = guard.Catch(func() (err error) {
 		conflicts, err = c.group.store.Commit(ctx, batch)
 		return err
-	}, func(failure error) { err = failure })
+	})
 	if err != nil {
 		return nil, err
 	}

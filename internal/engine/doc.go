@@ -6,7 +6,7 @@
 // queue, and only one goroutine takes a cell's turn at a time.
 //
 //   - state.go has a cell's states, and the one function that changes them.
-//   - mailbox.go has the turn, through which every message reaches its handler.
+//   - turn.go has the turn, through which every message reaches its handler.
 //   - busy.go says when a cell works or owes, for all who need to know.
 //   - post.go, senders.go and stash.go let messages in, or hold senders back.
 //   - wait.go and cycle.go record who waits for whom, and find deadlocks.

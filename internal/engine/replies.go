@@ -16,7 +16,7 @@ import (
 func Promises(msg any) []Promise {
 	s := replySearch{left: maxValues}
 	// If the program changes a message after sending it, the search may trip. That must not end the process.
-	guard.Call(func() error { s.visit(reflect.ValueOf(msg), atTop); return nil }, func(error) {})
+	_ = guard.Catch(func() error { s.visit(reflect.ValueOf(msg), atTop); return nil })
 	return s.found
 }
 

@@ -38,10 +38,8 @@ func (c check) addTo(list *[]check) error {
 
 func (s *subject) run(ctx context.Context, checks []check) error {
 	for _, c := range checks {
-		var failure error
-		guard.Call(func() error { return c.run(ctx) }, func(err error) { failure = err })
-		if failure != nil {
-			s.rt.Logger().Warn("a health check failed", "check", c.name, "error", failure)
+		if err := guard.Catch(func() error { return c.run(ctx) }); err != nil {
+			s.rt.Logger().Warn("a health check failed", "check", c.name, "error", err)
 			return fmt.Errorf("check %q failed", c.name)
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"sync"
 
 	"go.opentelemetry.io/otel"
@@ -12,6 +11,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/curtain/curtain/internal/errortype"
+	"github.com/curtain/curtain/internal/guard"
 	"github.com/curtain/curtain/phases"
 )
 
@@ -26,7 +26,7 @@ type Runtime interface {
 // Record measures rt from now until it closes. The last measurements are taken
 // before Close returns, so shut the provider down after that.
 func Record(rt Runtime, provider metric.MeterProvider) error {
-	if isNil(rt) || isNil(provider) {
+	if guard.IsNil(rt) || guard.IsNil(provider) {
 		return errors.New("metrics: Record needs both a runtime and a meter provider")
 	}
 	if rt.State() == phases.StateClosed {
@@ -78,11 +78,6 @@ func Record(rt Runtime, provider metric.MeterProvider) error {
 	}
 	rt.Observe(r.observe)
 	return nil
-}
-
-// isNil also sees a nil pointer inside an interface.
-func isNil(v any) bool {
-	return v == nil || reflect.ValueOf(v).Kind() == reflect.Pointer && reflect.ValueOf(v).IsNil()
 }
 
 type recorder struct {

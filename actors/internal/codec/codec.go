@@ -32,7 +32,7 @@ func (*Retired) UnmarshalJSON([]byte) error { return nil }
 
 // Encode encodes a value of any type, such as an answer.
 func Encode(value any) (Value, error) {
-	if isNil(value) {
+	if guard.IsNil(value) {
 		return Value{}, nil
 	}
 	pointer := addressOf(value)
@@ -72,7 +72,7 @@ func Decode(v Value, into any) error {
 func Marshal(pointer any) ([]byte, error) { return traitsOf(reflect.TypeOf(pointer)).marshal(pointer) }
 
 func (t *traits) marshal(pointer any) (data []byte, err error) {
-	guard.Call(func() (err error) {
+	err = guard.Catch(func() (err error) {
 		switch {
 		case t.fault != nil:
 			err = t.fault
@@ -84,7 +84,7 @@ func (t *traits) marshal(pointer any) (data []byte, err error) {
 			data, err = json.Marshal(pointer, t.options)
 		}
 		return err
-	}, func(failure error) { err = failure })
+	})
 	if err == nil && len(data) > MaxSize {
 		err = fmt.Errorf("%d bytes: %w", len(data), ErrTooLarge)
 	}
@@ -99,8 +99,8 @@ func Unmarshal(data []byte, pointer any) error {
 	return traitsOf(reflect.TypeOf(pointer)).unmarshal(data, pointer)
 }
 
-func (t *traits) unmarshal(data []byte, pointer any) (err error) {
-	guard.Call(func() error {
+func (t *traits) unmarshal(data []byte, pointer any) error {
+	err := guard.Catch(func() error {
 		switch {
 		case t.fault != nil:
 			return t.fault
@@ -110,16 +110,11 @@ func (t *traits) unmarshal(data []byte, pointer any) (err error) {
 			return json.Unmarshal(data, &struct{}{}, strict)
 		}
 		return json.Unmarshal(data, pointer, t.options)
-	}, func(failure error) { err = failure })
+	})
 	if err != nil {
 		return fmt.Errorf("decode %v: %w", reflect.TypeOf(pointer).Elem(), err)
 	}
 	return nil
-}
-
-func isNil(value any) bool {
-	v := reflect.ValueOf(value)
-	return value == nil || v.Kind() == reflect.Pointer && v.IsNil()
 }
 
 // addressOf returns a value that is a pointer, or else a pointer to a copy. A

@@ -6,6 +6,7 @@ import (
 	"reflect"
 
 	"github.com/curtain/curtain/actors/internal/proxy"
+	"github.com/curtain/curtain/internal/guard"
 )
 
 // A Set is the types that may arrive as an M: M itself or, if M is an interface,
@@ -61,7 +62,7 @@ func (s *Set[M]) find(name string) concrete {
 // which no one may be waiting.
 func (s *Set[M]) Encode(msg M) (Value, error) {
 	value := any(msg)
-	if isNil(value) {
+	if guard.IsNil(value) {
 		return Value{}, errors.New("the message is nil")
 	}
 	pointer := addressOf(value)
