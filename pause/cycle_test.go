@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"net"
-	"os"
-	goruntime "runtime"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -13,7 +11,9 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/curtain/curtain/actors"
-	"github.com/curtain/curtain/pause/internal/trial"
+	"github.com/curtain/curtain/internal/check"
+	"github.com/curtain/curtain/internal/testenv"
+	"github.com/curtain/curtain/pause/internal/pausetest"
 	"github.com/curtain/curtain/pause/schedule"
 	"github.com/curtain/curtain/phases/scope"
 	"github.com/curtain/curtain/runtime"
@@ -43,12 +43,12 @@ func (c *client) Start(ctx context.Context) (err error) {
 func (c *client) Stop(context.Context) error { return c.conn.Close() }
 
 func TestEachRunGetsANewClientAndALiveContext(t *testing.T) {
-	rt, ctx, c := trial.Own(t, runtime.New()), t.Context(), &client{runs: []context.Context{}}
+	rt, ctx, c := pausetest.CloseAtEnd(t, runtime.New()), t.Context(), &client{runs: []context.Context{}}
 	rt.Add("client", c)
-	trial.Must(t, rt.Start(ctx))
+	check.NoError(t, rt.Start(ctx))
 	for i := range 100 {
 		old := c.conn
-		trial.Must(t, rt.Pause(ctx), rt.Resume(ctx), c.runs[i+1].Err(), c.conn.SetDeadline(time.Time{}))
+		check.NoError(t, rt.Pause(ctx), rt.Resume(ctx), c.runs[i+1].Err(), c.conn.SetDeadline(time.Time{}))
 		if cause := context.Cause(c.runs[i]); !errors.Is(cause, scope.ErrPaused) || old.Close() == nil {
 			t.Fatalf("run %d is not over: its context's cause is %v", i, cause)
 		}
@@ -56,7 +56,7 @@ func TestEachRunGetsANewClientAndALiveContext(t *testing.T) {
 }
 
 func TestTenThousandCyclesLeaveGoroutinesDescriptorsAndHeapFlat(t *testing.T) {
-	rt, ctx := trial.Own(t, runtime.New()), t.Context()
+	rt, ctx := pausetest.CloseAtEnd(t, runtime.New()), t.Context()
 	var handled atomic.Int64
 	ledger := counter(&handled)
 	rt.Add("client", new(client), runtime.Phase(1))
@@ -65,22 +65,17 @@ func TestTenThousandCyclesLeaveGoroutinesDescriptorsAndHeapFlat(t *testing.T) {
 		_, err := actors.Spawn(ctx, "child", func() actors.Actor[int] { return actors.Func[int](ledger.Tell) })
 		return err
 	}})
-	rt.Add("poller", runtime.Func(schedule.Every(time.Hour, trial.Takes(0))))
-	trial.Must(t, rt.Start(ctx))
+	rt.Add("poller", runtime.Func(schedule.Every(time.Hour, pausetest.Sleeps(0))))
+	check.NoError(t, rt.Start(ctx))
 
-	cycle := func(n int) (descriptors int, heap int64) {
+	cycle := func(n int) (descriptors, heap int) {
 		for range n / 2 {
-			trial.Must(t, rt.Pause(ctx), ledger.Tell(ctx, 1), rt.Resume(ctx))
-			trial.Must(t, rt.Hold(ctx, "background"), ledger.Tell(ctx, 1), rt.Release(ctx, "background"))
+			check.NoError(t, rt.Pause(ctx), ledger.Tell(ctx, 1), rt.Resume(ctx))
+			check.NoError(t, rt.Hold(ctx, "background"), ledger.Tell(ctx, 1), rt.Release(ctx, "background"))
 		}
-		trial.Must(t, rt.Pause(ctx))
-		goleak.VerifyNone(t)             // a paused runtime has no goroutine at all
-		open, _ := os.ReadDir("/dev/fd") // none, where there is no such folder
-		var stats goruntime.MemStats
-		goruntime.GC()
-		goruntime.GC() // the second empties pools
-		goruntime.ReadMemStats(&stats)
-		return len(open), int64(stats.HeapAlloc)
+		check.NoError(t, rt.Pause(ctx))
+		goleak.VerifyNone(t) // a paused runtime has no goroutine at all
+		return testenv.OpenDescriptors(), testenv.LiveHeap()
 	}
 	descriptors, heap := cycle(100)
 	descriptorsAfter, heapAfter := cycle(10_000)

@@ -12,58 +12,59 @@ import (
 	"time"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/pause"
-	"github.com/curtain/curtain/pause/internal/trial"
+	"github.com/curtain/curtain/pause/internal/pausetest"
 	"github.com/curtain/curtain/runtime"
 )
 
-func TestMain(m *testing.M) { trial.Main(m) }
+func TestMain(m *testing.M) { pausetest.Main(m) }
 
 func TestItRunsOnlyWhenNoHoldStands(t *testing.T) {
-	rt, ctx, w := trial.Own(t, runtime.New()), t.Context(), new(trial.Worker)
+	rt, ctx, w := pausetest.CloseAtEnd(t, runtime.New()), t.Context(), new(pausetest.Worker)
 	rt.Add("worker", w)
 	rt.Add("heartbeat", runtime.Hooks{}, runtime.NotPauseable())
-	trial.Must(t, rt.Start(ctx), rt.Hold(ctx, "background"), rt.Hold(ctx, "offline"), rt.Hold(ctx, "offline"))
+	check.NoError(t, rt.Start(ctx), rt.Hold(ctx, "background"), rt.Hold(ctx, "offline"), rt.Hold(ctx, "offline"))
 	if holds := rt.Holds(); len(holds) != 2 || holds[0].Reason != "background" || holds[1].Reason != "offline" {
 		t.Errorf("holds: %v", holds)
 	}
-	trial.Must(t, rt.Release(ctx, "background"), rt.Release(ctx, "unknown"), rt.Resume(ctx), rt.Restart(ctx), rt.StartAll(ctx))
-	trial.Running(t, rt, "heartbeat")
-	trial.Must(t, rt.Release(ctx, "offline"))
-	trial.Running(t, rt, "heartbeat", "worker")
+	check.NoError(t, rt.Release(ctx, "background"), rt.Release(ctx, "unknown"), rt.Resume(ctx), rt.Restart(ctx), rt.StartAll(ctx))
+	pausetest.ExpectRunning(t, rt, "heartbeat")
+	check.NoError(t, rt.Release(ctx, "offline"))
+	pausetest.ExpectRunning(t, rt, "heartbeat", "worker")
 	if w.Starts.Load() != 2 || !rt.IsRunning() {
 		t.Errorf("%d starts; %s", w.Starts.Load(), rt.Why())
 	}
 }
 
 func TestHoldSetBeforeStartKeepsComponentsFromStarting(t *testing.T) {
-	rt, ctx, w := trial.Own(t, runtime.New()), t.Context(), new(trial.Worker)
+	rt, ctx, w := pausetest.CloseAtEnd(t, runtime.New()), t.Context(), new(pausetest.Worker)
 	rt.Add("worker", w)
-	trial.Must(t, rt.Hold(ctx, "follower"), rt.Start(ctx))
+	check.NoError(t, rt.Hold(ctx, "follower"), rt.Start(ctx))
 	if w.Starts.Load() != 0 || rt.IsRunning() {
 		t.Error("it started under a hold")
 	}
-	trial.Must(t, rt.Release(ctx, "follower"))
-	trial.Running(t, rt, "worker")
+	check.NoError(t, rt.Release(ctx, "follower"))
+	pausetest.ExpectRunning(t, rt, "worker")
 }
 
 func TestHoldCanCoverOneGroup(t *testing.T) {
-	rt, ctx := trial.Own(t, runtime.New()), t.Context()
+	rt, ctx := pausetest.CloseAtEnd(t, runtime.New()), t.Context()
 	rt.Add("feed", runtime.Hooks{}, runtime.Group("network"))
 	rt.Add("sync", runtime.Hooks{}, runtime.Group("network", "battery"))
 	rt.Add("editor", runtime.Hooks{})
-	trial.Must(t, rt.Start(ctx), rt.Hold(ctx, "offline", pause.Only("network")), rt.Hold(ctx, "low", pause.Only("battery")))
-	trial.Running(t, rt, "editor")
+	check.NoError(t, rt.Start(ctx), rt.Hold(ctx, "offline", pause.Only("network")), rt.Hold(ctx, "low", pause.Only("battery")))
+	pausetest.ExpectRunning(t, rt, "editor")
 	if !rt.IsRunning() {
 		t.Error(rt.Why())
 	}
-	trial.Must(t, rt.Release(ctx, "offline"))
-	trial.Running(t, rt, "editor", "feed")
+	check.NoError(t, rt.Release(ctx, "offline"))
+	pausetest.ExpectRunning(t, rt, "editor", "feed")
 }
 
 func TestMistakenHoldIsRefusedAndDoesNotStand(t *testing.T) {
-	rt, ctx := trial.Own(t, runtime.New()), t.Context()
-	trial.Must(t, rt.Start(ctx))
+	rt, ctx := pausetest.CloseAtEnd(t, runtime.New()), t.Context()
+	check.NoError(t, rt.Start(ctx))
 	for want, err := range map[string]error{
 		"needs a reason": rt.Hold(ctx, ""),
 		"nil":            rt.Hold(ctx, "r", nil),
@@ -89,7 +90,7 @@ func counter(handled *atomic.Int64, opts ...actors.Option) *actors.Ref[int] {
 
 func TestCloseDrainsWaitingMailUnlessTheHoldIsStrict(t *testing.T) {
 	for _, strict := range []bool{false, true} {
-		rt, ctx, db := trial.Own(t, runtime.New()), t.Context(), new(trial.Worker)
+		rt, ctx, db := pausetest.CloseAtEnd(t, runtime.New()), t.Context(), new(pausetest.Worker)
 		var handled atomic.Int64
 		ledger := counter(&handled)
 		rt.Add("db", db)
@@ -99,7 +100,7 @@ func TestCloseDrainsWaitingMailUnlessTheHoldIsStrict(t *testing.T) {
 		if strict {
 			opts, wantHandled, wantStarts = append(opts, pause.Strict()), 0, 1
 		}
-		trial.Must(t, rt.Start(ctx), rt.Hold(ctx, "follower", opts...), ledger.Tell(ctx, 1), ledger.Tell(ctx, 2))
+		check.NoError(t, rt.Start(ctx), rt.Hold(ctx, "follower", opts...), ledger.Tell(ctx, 1), ledger.Tell(ctx, 2))
 		err := rt.Close(ctx)
 		if (err != nil) != strict || handled.Load() != wantHandled || db.Starts.Load() != wantStarts || db.Up.Load() {
 			t.Errorf("strict %v: Close: %v; %d handled, %d starts of the db", strict, err, handled.Load(), db.Starts.Load())
@@ -109,13 +110,13 @@ func TestCloseDrainsWaitingMailUnlessTheHoldIsStrict(t *testing.T) {
 
 func TestSenderThatWaitsOnAPausedMailboxDoesNotHoldUpClose(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		rt, ctx := trial.Own(t, runtime.New()), t.Context()
+		rt, ctx := pausetest.CloseAtEnd(t, runtime.New()), t.Context()
 		var handled atomic.Int64
 		ledger := counter(&handled, actors.Capacity(1))
 		var request sync.WaitGroup
 		rt.Add("ledger", ledger)
 		rt.Add("api", runtime.Hooks{OnStop: func(context.Context) error { request.Wait(); return nil }}, runtime.NotPauseable())
-		trial.Must(t, rt.Start(ctx), rt.Pause(ctx), ledger.Tell(ctx, 1))
+		check.NoError(t, rt.Start(ctx), rt.Pause(ctx), ledger.Tell(ctx, 1))
 		request.Go(func() { _ = ledger.Tell(ctx, 2) })
 		synctest.Wait()
 		if err := rt.Close(ctx); err != nil || handled.Load() != 2 {
@@ -127,10 +128,10 @@ func TestSenderThatWaitsOnAPausedMailboxDoesNotHoldUpClose(t *testing.T) {
 func TestBurstSettlesOnTheLastWordWithoutACycleForEach(t *testing.T) {
 	for words, wantStarts := range map[int]int64{100: 2, 101: 1} {
 		synctest.Test(t, func(t *testing.T) {
-			rt, ctx, w := trial.Own(t, runtime.New()), t.Context(), new(trial.Worker)
-			w.OnStop = trial.Takes(time.Second)
+			rt, ctx, w := pausetest.CloseAtEnd(t, runtime.New()), t.Context(), new(pausetest.Worker)
+			w.OnStop = pausetest.Sleeps(time.Second)
 			rt.Add("worker", w)
-			trial.Must(t, rt.Start(ctx))
+			check.NoError(t, rt.Start(ctx))
 			errs := make([]error, words)
 			var burst sync.WaitGroup
 			for i := range words {
@@ -144,7 +145,7 @@ func TestBurstSettlesOnTheLastWordWithoutACycleForEach(t *testing.T) {
 				synctest.Wait()
 			}
 			burst.Wait()
-			trial.Must(t, errs...)
+			check.NoError(t, errs...)
 			if w.Starts.Load() != wantStarts || rt.IsRunning() != (words%2 == 0) {
 				t.Errorf("after %d words: %d starts; %q", words, w.Starts.Load(), rt.Why())
 			}
@@ -156,9 +157,9 @@ func TestReleaseNeverOverridesAPauseAStopOrAClose(t *testing.T) {
 	for name, down := range map[string]func(*runtime.Runtime, context.Context) error{
 		"Pause": (*runtime.Runtime).Pause, "Stop": (*runtime.Runtime).Stop, "Close": (*runtime.Runtime).Close,
 	} {
-		rt, ctx := trial.Own(t, runtime.New()), t.Context()
+		rt, ctx := pausetest.CloseAtEnd(t, runtime.New()), t.Context()
 		rt.Add("worker", runtime.Hooks{})
-		trial.Must(t, rt.Start(ctx), rt.Hold(ctx, "background"), down(rt, ctx))
+		check.NoError(t, rt.Start(ctx), rt.Hold(ctx, "background"), down(rt, ctx))
 		err := rt.Release(ctx, "background")
 		if len(rt.Running()) > 0 || rt.IsRunning() || errors.Is(err, runtime.ErrClosed) != (name == "Close") {
 			t.Errorf("after %s: Release: %v; running %q", name, err, rt.Running())
@@ -167,24 +168,24 @@ func TestReleaseNeverOverridesAPauseAStopOrAClose(t *testing.T) {
 }
 
 func TestResumeThatFailsIsReportedAndCanBeTriedAgain(t *testing.T) {
-	rt, ctx, noRoute := trial.Own(t, runtime.New()), t.Context(), errors.New("no route")
+	rt, ctx, noRoute := pausetest.CloseAtEnd(t, runtime.New()), t.Context(), errors.New("no route")
 	rt.Add("cache", runtime.Hooks{})
-	rt.Add("feed", runtime.Hooks{OnStart: trial.FailsAt(2, noRoute)})
-	trial.Must(t, rt.Start(ctx), rt.Hold(ctx, "offline"))
+	rt.Add("feed", runtime.Hooks{OnStart: pausetest.FailsAtCall(2, noRoute)})
+	check.NoError(t, rt.Start(ctx), rt.Hold(ctx, "offline"))
 	if err := rt.Release(ctx, "offline"); !errors.Is(err, noRoute) || !strings.Contains(rt.Why(), "resume") {
 		t.Errorf("Release: %v; why: %s", err, rt.Why())
 	}
-	trial.Running(t, rt)
-	trial.Must(t, rt.Release(ctx, "offline"))
-	trial.Running(t, rt, "cache", "feed")
+	pausetest.ExpectRunning(t, rt)
+	check.NoError(t, rt.Release(ctx, "offline"))
+	pausetest.ExpectRunning(t, rt, "cache", "feed")
 }
 
 func TestItSaysWhyItIsNotRunning(t *testing.T) {
-	rt, ctx := trial.Own(t, runtime.New()), t.Context()
+	rt, ctx := pausetest.CloseAtEnd(t, runtime.New()), t.Context()
 	got := []string{rt.Why()}
 	hold := func(ctx context.Context) error { return rt.Hold(ctx, "offline") }
 	for _, step := range []func(context.Context) error{rt.Start, hold, rt.Pause, rt.Stop, rt.Close} {
-		trial.Must(t, step(ctx))
+		check.NoError(t, step(ctx))
 		got = append(got, rt.Why())
 	}
 	want := []string{"not started", "", `paused: held for "offline"`, `paused: Pause was called, held for "offline"`, "stopped", "closed"}
@@ -195,14 +196,14 @@ func TestItSaysWhyItIsNotRunning(t *testing.T) {
 
 func TestCodeThatIsNotPauseableCanWaitForTheResume(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		rt, ctx := trial.Own(t, runtime.New()), t.Context()
-		trial.Must(t, rt.Start(ctx), rt.Hold(ctx, "offline"))
+		rt, ctx := pausetest.CloseAtEnd(t, runtime.New()), t.Context()
+		check.NoError(t, rt.Start(ctx), rt.Hold(ctx, "offline"))
 		began := time.Now()
 		time.AfterFunc(time.Hour, func() { _ = rt.Release(ctx, "offline") })
 		if err := rt.AwaitRunning(ctx); err != nil || time.Since(began) != time.Hour {
 			t.Errorf("%v after %v", err, time.Since(began))
 		}
-		trial.Must(t, rt.Pause(ctx))
+		check.NoError(t, rt.Pause(ctx))
 		time.AfterFunc(time.Hour, func() { _ = rt.Close(ctx) })
 		if err := rt.AwaitRunning(ctx); !errors.Is(err, runtime.ErrClosed) {
 			t.Errorf("after Close: %v", err)
@@ -211,10 +212,10 @@ func TestCodeThatIsNotPauseableCanWaitForTheResume(t *testing.T) {
 }
 
 func TestOnlyGivenTwiceCoversBoth(t *testing.T) {
-	rt, ctx := trial.Own(t, runtime.New()), t.Context()
+	rt, ctx := pausetest.CloseAtEnd(t, runtime.New()), t.Context()
 	for _, name := range []string{"feed", "sync", "editor"} {
 		rt.Add(name, runtime.Hooks{})
 	}
-	trial.Must(t, rt.Start(ctx), rt.Hold(ctx, "offline", pause.Only("feed"), pause.Only("sync")))
-	trial.Running(t, rt, "editor")
+	check.NoError(t, rt.Start(ctx), rt.Hold(ctx, "offline", pause.Only("feed"), pause.Only("sync")))
+	pausetest.ExpectRunning(t, rt, "editor")
 }

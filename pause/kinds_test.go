@@ -8,7 +8,8 @@ import (
 	"testing/synctest"
 
 	"github.com/curtain/curtain/actors"
-	"github.com/curtain/curtain/pause/internal/trial"
+	"github.com/curtain/curtain/internal/check"
+	"github.com/curtain/curtain/pause/internal/pausetest"
 	"github.com/curtain/curtain/runtime"
 )
 
@@ -76,7 +77,7 @@ func TestWhatEachOperationDoesToEachKindOfComponent(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				rt, ctx, c := trial.Own(t, runtime.New()), t.Context(), new(calls)
+				rt, ctx, c := pausetest.CloseAtEnd(t, runtime.New()), t.Context(), new(calls)
 				var opts []runtime.ComponentOption
 				if kind.option != nil {
 					opts = append(opts, kind.option)
@@ -85,10 +86,10 @@ func TestWhatEachOperationDoesToEachKindOfComponent(t *testing.T) {
 				var got [4]string
 				for i, operation := range []func(context.Context) error{rt.Pause, rt.Resume, rt.Restart, rt.Stop} {
 					if i != 1 { // a resume follows the pause
-						trial.Must(t, rt.StartAll(ctx))
+						check.NoError(t, rt.StartAll(ctx))
 						c.take()
 					}
-					trial.Must(t, operation(ctx))
+					check.NoError(t, operation(ctx))
 					got[i] = c.take()
 				}
 				if got != kind.want {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/runtime"
 )
 
@@ -85,7 +86,7 @@ func TestAStartWaitsForAnActorWhoseStartDoesNotWaitForIt(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			onFakeTime(t, func(r *rig) {
 				r.add("asker", does{"start": asks(add(r))}, runtime.Phase(1))
-				succeeds(r.t, r.timed(time.Second, r.Start))
+				check.NoError(r.t, r.timed(time.Second, r.Start))
 				r.do(r.Pause, r.Resume, r.Close)
 			}, runtime.WithConcurrentStart(1))
 		})
@@ -105,7 +106,7 @@ func TestAStartThatAsksAnActorWhichMustStartAfterItIsADeadlock(t *testing.T) {
 				r.add("asker", does{"start": asks(asked)}, runtime.Phase(1))
 				r.add("between", nil, runtime.Phase(1), runtime.DependsOn("asker"))
 				r.Add("asked", asked, opts...)
-				matches(r.t, r.timed(0, r.Start), actors.ErrDeadlock)
+				check.ErrorIs(r.t, r.timed(0, r.Start), actors.ErrDeadlock)
 			}, runtime.WithConcurrentStart(1))
 		})
 	}
@@ -118,6 +119,6 @@ func TestConcurrentStartsThatAskEachOtherAreADeadlock(t *testing.T) {
 		b = startingWith(func(ctx context.Context) error { return asks(a)(ctx) })
 		r.Add("a", a, runtime.Phase(1))
 		r.Add("b", b, runtime.Phase(1))
-		matches(r.t, r.timed(0, r.Start), actors.ErrDeadlock)
+		check.ErrorIs(r.t, r.timed(0, r.Start), actors.ErrDeadlock)
 	}, runtime.WithConcurrentStart(1))
 }

@@ -12,6 +12,7 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/runtime"
 )
@@ -62,7 +63,7 @@ func blocks(r *rig) { <-r.hung }
 func (r *rig) takesAtMost(limit time.Duration, op hook) {
 	r.t.Helper()
 	began := time.Now()
-	succeeds(r.t, op(r.ctx))
+	check.NoError(r.t, op(r.ctx))
 	if took := time.Since(began); took > limit {
 		r.t.Errorf("took %v, want %v at most", took, limit)
 	}
@@ -83,7 +84,7 @@ func TestALoggerOrTracerThatBlocksOutlastsNoBudgetThatAComponentUsesUp(t *testin
 		r.add("store", does{"stop": r.hangs})
 		r.given(r.Start)
 		r.Observe(func(phases.Event) { <-r.hung })
-		matches(r.t, r.timed(time.Second, r.Close), context.DeadlineExceeded)
+		check.ErrorIs(r.t, r.timed(time.Second, r.Close), context.DeadlineExceeded)
 	}, runtime.WithShutdownBudget(time.Second))
 }
 
@@ -92,7 +93,7 @@ func TestAComponentThatUsesUpTheBudgetIsExplainedAndLogged(t *testing.T) {
 	onFakeTime(t, func(r *rig) {
 		r.Add("store", explaining{runtime.Hooks{OnStop: r.hangs}, func() string { time.Sleep(50 * ms); return "flushing" }})
 		r.given(r.Start)
-		matches(r.t, r.timed(time.Second, r.Close), context.DeadlineExceeded)
+		check.ErrorIs(r.t, r.timed(time.Second, r.Close), context.DeadlineExceeded)
 		if lines := log.take(); !strings.Contains(lines[len(lines)-1], "still running after 1s: flushing") {
 			r.t.Errorf("the log is:\n%s", strings.Join(lines, "\n"))
 		}
@@ -143,7 +144,7 @@ func TestASlowLoggerHasEveryLineInOrderWhenCloseReturns(t *testing.T) {
 		want = append(want, "msg=closed")
 		r.do(r.Start, r.Close)
 		lines := log.take()
-		equal(r.t, "lines", len(lines), len(want))
+		check.Equal(r.t, "lines", len(lines), len(want))
 		for i, line := range lines {
 			if !strings.Contains(line, want[i]) {
 				r.t.Fatalf("line %d is %q, want one with %q", i, line, want[i])
@@ -159,8 +160,8 @@ func TestExplainsThatHangOutlastNoBudget(t *testing.T) {
 		}
 		r.given(r.Start)
 		began := time.Now()
-		matches(r.t, r.Close(r.ctx), context.DeadlineExceeded)
-		equal(r.t, "the time", time.Since(began).Round(ms), time.Second)
+		check.ErrorIs(r.t, r.Close(r.ctx), context.DeadlineExceeded)
+		check.Equal(r.t, "the time", time.Since(began).Round(ms), time.Second)
 	}, runtime.WithShutdownBudget(time.Second))
 }
 

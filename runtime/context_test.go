@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/phases/scope"
 	"github.com/curtain/curtain/runtime"
 )
@@ -18,21 +19,21 @@ func TestContextsKeepTheCallersValuesButNotItsCancellation(t *testing.T) {
 		var initCtx, run, stop context.Context
 		r.Add("a", r.managed("a", does{"init": keeps(&initCtx), "start": keeps(&run), "stop": keeps(&stop)}))
 		ctx, cancel := context.WithCancel(context.WithValue(r.ctx, key{}, "first"))
-		succeeds(r.t, r.Start(ctx))
+		check.NoError(r.t, r.Start(ctx))
 		cancel()
-		succeeds(r.t, errors.Join(initCtx.Err(), run.Err()))
-		equal(r.t, "Init's value", initCtx.Value(key{}), "first")
-		equal(r.t, "the runtime", runtime.FromContext(run), r.Runtime)
+		check.NoError(r.t, errors.Join(initCtx.Err(), run.Err()))
+		check.Equal(r.t, "Init's value", initCtx.Value(key{}), "first")
+		check.Equal(r.t, "the runtime", runtime.FromContext(run), r.Runtime)
 
 		first := run
-		succeeds(r.t, r.Restart(context.WithValue(r.ctx, key{}, "second")))
-		equal(r.t, "Stop's value", stop.Value(key{}), "second")
-		equal(r.t, "the new run's value", run.Value(key{}), "second")
-		matches(r.t, first.Err(), context.Canceled)
-		succeeds(r.t, run.Err())
+		check.NoError(r.t, r.Restart(context.WithValue(r.ctx, key{}, "second")))
+		check.Equal(r.t, "Stop's value", stop.Value(key{}), "second")
+		check.Equal(r.t, "the new run's value", run.Value(key{}), "second")
+		check.ErrorIs(r.t, first.Err(), context.Canceled)
+		check.NoError(r.t, run.Err())
 
 		r.do(r.Restart)
-		equal(r.t, "the value where the caller has none", run.Value(key{}), "first")
+		check.Equal(r.t, "the value where the caller has none", run.Value(key{}), "first")
 	})
 }
 
@@ -50,7 +51,7 @@ func TestEachContextEndsAtItsOwnMoment(t *testing.T) {
 		watch := func(name string) hook {
 			return func(ctx context.Context) error {
 				context.AfterFunc(ctx, func() {
-					matches(r.t, context.Cause(ctx), scope.ErrStopping, context.Canceled)
+					check.ErrorIs(r.t, context.Cause(ctx), scope.ErrStopping, context.Canceled)
 					ended[name] <- time.Since(began)
 				})
 				return nil
@@ -68,11 +69,11 @@ func TestEachContextEndsAtItsOwnMoment(t *testing.T) {
 		}), runtime.Phase(1))
 		w := workerWith(takes(time.Second))
 		r.Add("actor", w, runtime.Phase(1))
-		succeeds(r.t, w.Tell(r.ctx, watch("receive")))
+		check.NoError(r.t, w.Tell(r.ctx, watch("receive")))
 		r.given(r.Start)
 		r.do(r.Close)
 		for name, at := range want {
-			equal(r.t, "the end of the context of "+name, <-ended[name], at)
+			check.Equal(r.t, "the end of the context of "+name, <-ended[name], at)
 		}
 	})
 }
@@ -84,8 +85,8 @@ func TestAPauseCancelsWithItsOwnCause(t *testing.T) {
 		r.addFunc("f", func(ctx context.Context) error { task = ctx; return untilCancelled(ctx) })
 		r.given(r.Start)
 		r.do(r.Pause)
-		equal(r.t, "the run's cause", context.Cause(run), scope.ErrPaused)
-		equal(r.t, "the Func's cause", context.Cause(task), scope.ErrPaused)
+		check.Equal(r.t, "the run's cause", context.Cause(run), scope.ErrPaused)
+		check.Equal(r.t, "the Func's cause", context.Cause(task), scope.ErrPaused)
 	})
 }
 
@@ -98,10 +99,10 @@ func TestAPauserKeepsItsContextAndTasksThroughAPause(t *testing.T) {
 		}}))
 		r.do(r.Start, r.Pause, r.Resume, r.Pause)
 		r.saw("start p, pause p, resume p, pause p")
-		succeeds(r.t, errors.Join(run.Err(), resumed.Err()))
+		check.NoError(r.t, errors.Join(run.Err(), resumed.Err()))
 		r.do(r.Stop)
-		equal(r.t, "calls", len(r.calls.take()), 2)
-		equal(r.t, "Resume's cause", context.Cause(resumed), scope.ErrStopping)
+		check.Equal(r.t, "calls", len(r.calls.take()), 2)
+		check.Equal(r.t, "Resume's cause", context.Cause(resumed), scope.ErrStopping)
 	})
 }
 
@@ -109,11 +110,11 @@ func TestStopPauseAndDestroyBeginLiveAndEndWhenTheirTimeIsUp(t *testing.T) {
 	onFakeTime(t, func(r *rig) {
 		timed := func(ctx context.Context) error {
 			deadline, _ := ctx.Deadline()
-			equal(r.t, "the time left", time.Until(deadline), time.Second)
-			equal(r.t, "the error at first", ctx.Err(), nil)
+			check.Equal(r.t, "the time left", time.Until(deadline), time.Second)
+			check.Equal(r.t, "the error at first", ctx.Err(), nil)
 			derived, cancel := context.WithCancel(ctx)
 			defer cancel()
-			equal(r.t, "the error at last", untilCancelled(derived), context.DeadlineExceeded)
+			check.Equal(r.t, "the error at last", untilCancelled(derived), context.DeadlineExceeded)
 			return ctx.Err()
 		}
 		r.Add("db", runtime.Resource(nil, timed))
@@ -122,8 +123,8 @@ func TestStopPauseAndDestroyBeginLiveAndEndWhenTheirTimeIsUp(t *testing.T) {
 		done, cancel := context.WithDeadline(r.ctx, time.Now())
 		cancel()
 		r.ctx = done
-		says(r.t, r.timed(time.Second, r.Pause), `pause "p"`)
-		says(r.t, r.timed(2*time.Second, r.Close), `stop "p"`, `destroy "db"`)
+		check.ErrorContains(r.t, r.timed(time.Second, r.Pause), `pause "p"`)
+		check.ErrorContains(r.t, r.timed(2*time.Second, r.Close), `stop "p"`, `destroy "db"`)
 	}, runtime.WithStopTimeout(time.Second))
 }
 
@@ -132,7 +133,7 @@ func TestCancellingTheCallerDoesNotCutAShutdownShort(t *testing.T) {
 		r.add("a", does{"stop": func(ctx context.Context) error { time.Sleep(time.Second); return context.Cause(ctx) }})
 		for _, op := range []hook{r.Stop, r.Close} {
 			r.given(r.Start)
-			succeeds(r.t, r.timed(time.Second, func(ctx context.Context) error {
+			check.NoError(r.t, r.timed(time.Second, func(ctx context.Context) error {
 				ctx, cancel := context.WithCancel(ctx)
 				time.AfterFunc(100*ms, cancel)
 				return op(ctx)
@@ -148,8 +149,8 @@ func TestAnAbandonedStartCancelsItsContext(t *testing.T) {
 				r.Add("a", r.managed("a", does{verb: untilCancelled}))
 				r.ctx = r.within(time.Second)
 				err := r.timed(time.Second, r.Start)
-				matches(r.t, err, context.DeadlineExceeded)
-				says(r.t, err, verb+` "a"`)
+				check.ErrorIs(r.t, err, context.DeadlineExceeded)
+				check.ErrorContains(r.t, err, verb+` "a"`)
 			})
 		})
 	}
@@ -161,8 +162,8 @@ func TestATaskOfInitLastsUntilDestroy(t *testing.T) {
 			return scope.Go(ctx, "pinger", func(ctx context.Context) error { <-ctx.Done(); return takes(time.Second)(ctx) })
 		}, nil))
 		r.given(r.Start)
-		succeeds(r.t, r.timed(0, r.Stop))
-		succeeds(r.t, r.timed(time.Second, r.Close))
+		check.NoError(r.t, r.timed(0, r.Stop))
+		check.NoError(r.t, r.timed(time.Second, r.Close))
 	})
 }
 
@@ -171,7 +172,7 @@ func TestAStopsContextEndsOnceItHasReplied(t *testing.T) {
 		var stopping context.Context
 		r.add("a", does{"stop": keeps(&stopping)})
 		r.given(r.Start, r.Stop)
-		matches(r.t, stopping.Err(), context.Canceled)
+		check.ErrorIs(r.t, stopping.Err(), context.Canceled)
 	})
 }
 
@@ -180,9 +181,9 @@ func TestCloseEndsInitsActorsThoughAStragglerGetsNoDestroy(t *testing.T) {
 		child := worker()
 		r.Add("a", r.managed("a", does{"init": child.Start, "stop": r.hangs}))
 		r.given(r.Start)
-		matches(r.t, r.Close(r.ctx), context.DeadlineExceeded)
+		check.ErrorIs(r.t, r.Close(r.ctx), context.DeadlineExceeded)
 		r.saw("stop a")
-		matches(r.t, child.Tell(r.ctx, takes(0)), actors.ErrStopped)
+		check.ErrorIs(r.t, child.Tell(r.ctx, takes(0)), actors.ErrStopped)
 	})
 }
 
@@ -191,7 +192,7 @@ func TestAResumeThatIsCutShortHasItsContextCancelled(t *testing.T) {
 		r.Add("a", r.pauser("a", does{"resume": untilCancelled}))
 		r.given(r.Start, r.Pause)
 		resumed := r.begin(r.Resume)
-		succeeds(r.t, r.timed(0, r.Pause))
-		matches(r.t, resumed(), context.Canceled)
+		check.NoError(r.t, r.timed(0, r.Pause))
+		check.ErrorIs(r.t, resumed(), context.Canceled)
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/runtime"
 )
@@ -49,7 +50,7 @@ func TestEventsComeBeforeAndAfterEachOperationPhaseAndCall(t *testing.T) {
 				r.calls.add(e.Result() + ")")
 			}
 		})
-		matches(r.t, r.Close(r.ctx), errBoom)
+		check.ErrorIs(r.t, r.Close(r.ctx), errBoom)
 		r.saw("closing, (close by Close, [phase 1 within 10s, <stop a, error in 1s>, error], error), closed")
 	})
 }
@@ -77,18 +78,18 @@ func TestTheStateFollowsTheOperations(t *testing.T) {
 				r.calls.add(string(e.State))
 			}
 		})
-		equal(r.t, "Why", r.Why(), "not started")
+		check.Equal(r.t, "Why", r.Why(), "not started")
 		running := r.begin(r.AwaitRunning)
 		r.do(r.Start)
-		succeeds(r.t, running())
+		check.NoError(r.t, running())
 		r.do(r.Pause)
-		equal(r.t, "Why", r.Why(), "paused: Pause was called")
+		check.Equal(r.t, "Why", r.Why(), "paused: Pause was called")
 		r.do(r.Resume, r.Stop)
 		r.saw("starting, start a, running, pausing, stop a, paused, starting, start a, running, stopping, stop a, stopped")
 		stop()
 		running = r.begin(r.AwaitRunning)
 		r.do(r.Close)
-		matches(r.t, running(), runtime.ErrClosed)
+		check.ErrorIs(r.t, running(), runtime.ErrClosed)
 		r.saw("")
 	})
 }
@@ -100,9 +101,9 @@ func TestAnObserverThatBlocksOrPanicsHarmsOnlyItself(t *testing.T) {
 		r.Observe(func(phases.Event) { panic("no") })
 		r.Observe(func(phases.Event) { _ = exits(r.ctx) })
 		ended := events[phases.OperationEnded](r)
-		succeeds(r.t, r.timed(250*ms, r.Start))
-		succeeds(r.t, r.timed(0, r.Close))
-		equal(r.t, "operations that the healthy one saw", len(ended()), 2)
+		check.NoError(r.t, r.timed(250*ms, r.Start))
+		check.NoError(r.t, r.timed(0, r.Close))
+		check.Equal(r.t, "operations that the healthy one saw", len(ended()), 2)
 	})
 }
 
@@ -111,7 +112,7 @@ func TestAnObserverMayCloseTheRuntime(t *testing.T) {
 		r.add("a", nil)
 		r.Observe(func(event phases.Event) {
 			if event == (phases.StateChanged{State: phases.StateRunning}) {
-				succeeds(r.t, r.Close(context.Background()))
+				check.NoError(r.t, r.Close(context.Background()))
 			}
 		})
 		r.do(r.Start)
@@ -126,7 +127,7 @@ func TestAHealthyRunLogsThreeLines(t *testing.T) {
 		r.Add("a", r.managed("a", nil))
 		r.addFunc("f", untilCancelled)
 		r.do(r.Start, r.Close)
-		equal(r.t, "the log", strings.Join(log.take(), "\n"), `level=INFO msg=started trigger=Start took=0s
+		check.Equal(r.t, "the log", strings.Join(log.take(), "\n"), `level=INFO msg=started trigger=Start took=0s
 level=INFO msg=closing trigger=Close
 level=INFO msg=closed trigger=Close took=0s`)
 	}, logger)
@@ -144,7 +145,7 @@ func TestASlowStopSaysWhomItIsWaitingForWhileItWaits(t *testing.T) {
 		if lines := log.take(); !slices.Contains(lines, want) {
 			r.t.Errorf("the log is %q, want a line %q", lines, want)
 		}
-		succeeds(r.t, closed())
+		check.NoError(r.t, closed())
 	}, logger, runtime.WithPhaseName(1, "storage"))
 }
 
@@ -154,7 +155,7 @@ func TestAFloodOfFailuresIsLoggedAtALimitedRate(t *testing.T) {
 		r.addFunc("f", failsAfter(ms), runtime.Supervise(phases.Policy{MaxRestarts: 1000, MaxBackoff: ms}))
 		r.do(r.Start)
 		time.Sleep(900 * ms)
-		equal(r.t, "lines", strings.Count(strings.Join(log.take(), "\n"), "msg=failure"), 10)
+		check.Equal(r.t, "lines", strings.Count(strings.Join(log.take(), "\n"), "msg=failure"), 10)
 	}, logger)
 }
 
@@ -171,7 +172,7 @@ func TestASlowObserverHasHeardOfTheEndWhenCloseReturnsThoughItOnceLagged(t *test
 		r.do(r.Start)
 		r.release()
 		r.do(takes(time.Second), r.Close)
-		equal[any](r.t, "the last state heard of", last.Load(), phases.StateClosed)
+		check.Equal[any](r.t, "the last state heard of", last.Load(), phases.StateClosed)
 	})
 }
 
@@ -179,7 +180,7 @@ func TestAnObserverThatBlocksCostsATwentiethOfABudget(t *testing.T) {
 	onFakeTime(t, func(r *rig) {
 		r.do(r.Start)
 		r.Observe(func(phases.Event) { <-r.hung })
-		succeeds(r.t, r.timed(50*ms, r.Close))
+		check.NoError(r.t, r.timed(50*ms, r.Close))
 	}, runtime.WithShutdownBudget(time.Second))
 }
 

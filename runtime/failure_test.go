@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/phases/scope"
 	"github.com/curtain/curtain/runtime"
@@ -33,12 +34,12 @@ func TestStopsThatFailCostNoWaitingAndCancelNoSibling(t *testing.T) {
 		r.add("low", nil, runtime.Phase(0))
 		for name, stop := range map[string]hook{
 			"fails": fails, "panics": panics, "exits": exits,
-			"healthy": func(ctx context.Context) error { time.Sleep(300 * ms); succeeds(r.t, ctx.Err()); return nil },
+			"healthy": func(ctx context.Context) error { time.Sleep(300 * ms); check.NoError(r.t, ctx.Err()); return nil },
 		} {
 			r.Add(name, runtime.Hooks{OnStop: stop}, runtime.Phase(1))
 		}
 		r.given(r.Start)
-		says(r.t, r.timed(300*ms, r.Close),
+		check.ErrorContains(r.t, r.timed(300*ms, r.Close),
 			`stop "fails" (phase 1): boom`, `stop "panics" (phase 1): panic: boom`, `stop "exits" (phase 1): runtime.Goexit`)
 		r.saw("stop low")
 	})
@@ -56,9 +57,9 @@ func TestAFirstStartThatFailsUndoesAllAndCloses(t *testing.T) {
 				r.Add("b", r.managed("b", does{verb: panics}))
 				r.Add("c", r.managed("c", nil))
 				err := r.Start(r.ctx)
-				equal(r.t, "state", r.State(), phases.StateClosed)
-				matches(r.t, err, errBoom, r.Err())
-				equal(r.t, "the stack names the culprit", strings.Contains(failureIn(r.t, err).Stack, "runtime_test.panics"), true)
+				check.Equal(r.t, "state", r.State(), phases.StateClosed)
+				check.ErrorIs(r.t, err, errBoom, r.Err())
+				check.Equal(r.t, "the stack names the culprit", strings.Contains(failureIn(r.t, err).Stack, "runtime_test.panics"), true)
 				r.saw(want)
 			})
 		})
@@ -67,13 +68,13 @@ func TestAFirstStartThatFailsUndoesAllAndCloses(t *testing.T) {
 
 func TestAStartThatTimesOutStopsTheOthersWithLiveContexts(t *testing.T) {
 	onFakeTime(t, func(r *rig) {
-		live := func(ctx context.Context) error { equal(r.t, "Stop's context", ctx.Err(), nil); return nil }
+		live := func(ctx context.Context) error { check.Equal(r.t, "Stop's context", ctx.Err(), nil); return nil }
 		r.add("a", does{"start": takes(900 * ms), "stop": live})
 		r.add("b", does{"start": takes(900 * ms), "stop": live})
 		r.add("c", does{"start": untilCancelled})
 		err := r.timed(2800*ms, r.Start)
-		matches(r.t, err, context.DeadlineExceeded)
-		says(r.t, err, `start "c" (phase default): not done after 1s`)
+		check.ErrorIs(r.t, err, context.DeadlineExceeded)
+		check.ErrorContains(r.t, err, `start "c" (phase default): not done after 1s`)
 		r.saw("start a, start b, start c, stop b, stop a")
 	}, runtime.WithStartTimeout(time.Second))
 }
@@ -82,7 +83,7 @@ func TestAnAbandonedStartThatSucceedsInTimeIsStoppedFirst(t *testing.T) {
 	onFakeTime(t, func(r *rig) {
 		r.add("a", nil)
 		r.add("b", does{"start": takes(5 * time.Second)})
-		matches(r.t, r.timed(5*time.Second, r.Start), context.DeadlineExceeded)
+		check.ErrorIs(r.t, r.timed(5*time.Second, r.Start), context.DeadlineExceeded)
 		r.saw("start a, start b, stop b, stop a")
 	}, runtime.WithStartTimeout(time.Second))
 }
@@ -92,10 +93,10 @@ func TestAnAbandonedStartIsUndoneHoweverLate(t *testing.T) {
 		t.Run(verb, func(t *testing.T) {
 			onFakeTime(t, func(r *rig) {
 				r.Add("a", r.managed("a", does{verb: r.hangs, undo: func(ctx context.Context) error {
-					equal(r.t, "the context's error", ctx.Err(), nil)
+					check.Equal(r.t, "the context's error", ctx.Err(), nil)
 					return nil
 				}}))
-				says(r.t, r.timed(11*time.Second, r.Start), "still running")
+				check.ErrorContains(r.t, r.timed(11*time.Second, r.Start), "still running")
 				r.given()
 				time.Sleep(time.Hour)
 				r.release()
@@ -109,22 +110,22 @@ func TestCloseReportsWhatGoesWrongInAStartThatItCutShort(t *testing.T) {
 	onFakeTime(t, func(r *rig) {
 		r.add("a", does{"start": r.hangs})
 		r.begin(r.Start)
-		matches(r.t, r.timed(10*time.Second, r.Close), context.DeadlineExceeded)
+		check.ErrorIs(r.t, r.timed(10*time.Second, r.Close), context.DeadlineExceeded)
 	})
 	onFakeTime(t, func(r *rig) {
 		r.add("a", does{"start": func(ctx context.Context) error { <-ctx.Done(); return errBoom }})
 		r.begin(r.Start)
-		matches(r.t, r.Close(r.ctx), errBoom)
+		check.ErrorIs(r.t, r.Close(r.ctx), errBoom)
 	})
 }
 
 func TestAStartThatFailsLeavesNoTaskBehind(t *testing.T) {
 	onFakeTime(t, func(r *rig) {
 		r.add("a", does{"start": func(ctx context.Context) error {
-			succeeds(r.t, scope.Go(ctx, "task", func(ctx context.Context) error { <-ctx.Done(); return takes(time.Second)(ctx) }))
+			check.NoError(r.t, scope.Go(ctx, "task", func(ctx context.Context) error { <-ctx.Done(); return takes(time.Second)(ctx) }))
 			return errBoom
 		}})
-		matches(r.t, r.timed(time.Second, r.Start), errBoom)
+		check.ErrorIs(r.t, r.timed(time.Second, r.Start), errBoom)
 		r.saw("start a")
 	})
 }
@@ -132,12 +133,12 @@ func TestAStartThatFailsLeavesNoTaskBehind(t *testing.T) {
 func TestTheTasksOfAnAbandonedStartFailThatStartAndNoLaterStop(t *testing.T) {
 	onFakeTime(t, func(r *rig) {
 		r.add("a", does{"start": inTurn(func(ctx context.Context) error {
-			succeeds(r.t, scope.Go(ctx, "task", func(ctx context.Context) error { <-ctx.Done(); return errBoom }))
+			check.NoError(r.t, scope.Go(ctx, "task", func(ctx context.Context) error { <-ctx.Done(); return errBoom }))
 			time.Sleep(2 * time.Second)
 			return ctx.Err()
 		})}, runtime.Manual())
 		r.given(r.Start)
-		matches(r.t, r.StartAll(r.within(time.Second)), errBoom)
+		check.ErrorIs(r.t, r.StartAll(r.within(time.Second)), errBoom)
 		r.do(r.StartAll, r.Stop)
 	})
 }
@@ -152,10 +153,10 @@ func TestAFailureWhileRunningClosesTheRuntimeWithItsCause(t *testing.T) {
 				r.add("a", nil)
 				r.addFunc("f", func(ctx context.Context) error { time.Sleep(time.Second); return run(ctx) })
 				r.given(r.Start)
-				equal(r.t, "Err while it runs", r.Err(), nil)
+				check.Equal(r.t, "Err while it runs", r.Err(), nil)
 				<-r.Done()
-				equal(r.t, "Err", r.Err().Error(), `run "f" (phase default): `+name)
-				equal(r.t, "Close", r.Close(r.ctx), r.Err())
+				check.Equal(r.t, "Err", r.Err().Error(), `run "f" (phase default): `+name)
+				check.Equal(r.t, "Close", r.Close(r.ctx), r.Err())
 				r.saw("stop a")
 			})
 		})
@@ -167,7 +168,7 @@ func TestAFuncThatReturnsNilHasFinished(t *testing.T) {
 		r.addFunc("once", nil)
 		r.given(r.Start)
 		r.running()
-		equal(r.t, "IsRunning", r.IsRunning(), true)
+		check.Equal(r.t, "IsRunning", r.IsRunning(), true)
 		r.do(r.Pause, r.Resume)
 		r.saw("")
 		r.do(r.Start)
@@ -182,7 +183,7 @@ func TestOnlyCancellationIsNoFailureInOneThatWasAskedToStop(t *testing.T) {
 		r.add("hooks", does{"stop": func(context.Context) error { return context.Canceled }})
 		r.addFunc("boom", func(ctx context.Context) error { <-ctx.Done(); return errBoom })
 		r.given(r.Start)
-		equal(r.t, "the error", r.Close(r.ctx).Error(), `stop "boom" (phase default): boom`)
+		check.Equal(r.t, "the error", r.Close(r.ctx).Error(), `stop "boom" (phase default): boom`)
 	})
 }
 
@@ -214,16 +215,16 @@ func TestRestartsBackOffAndThenEscalate(t *testing.T) {
 		failures, began := events[phases.Failed](r), time.Now()
 		r.do(r.Start)
 		<-r.Done()
-		matches(r.t, r.Err(), errBoom)
+		check.ErrorIs(r.t, r.Err(), errBoom)
 		r.saw("run f, run f, run f, run f")
 		want := 4 * time.Second
 		for i, f := range failures()[:3] {
 			most := time.Second << i
-			equal(r.t, "a restart after a doubled back-off", f.Action == phases.ActionRestart && f.Backoff <= most && f.Backoff >= most*3/4, true)
+			check.Equal(r.t, "a restart after a doubled back-off", f.Action == phases.ActionRestart && f.Backoff <= most && f.Backoff >= most*3/4, true)
 			want += f.Backoff
 		}
-		equal(r.t, "the last action", failures()[3].Action, phases.ActionEscalate)
-		equal(r.t, "the time", time.Since(began), want)
+		check.Equal(r.t, "the last action", failures()[3].Action, phases.ActionEscalate)
+		check.Equal(r.t, "the time", time.Since(began), want)
 	})
 }
 
@@ -272,7 +273,7 @@ func TestARestartThatCannotStartIsTheNextFailure(t *testing.T) {
 		r.given(r.Start)
 		<-r.Done()
 		r.saw("stop a, start a, start a")
-		says(r.t, r.Err(), `start "a" (phase default): panic`)
+		check.ErrorContains(r.t, r.Err(), `start "a" (phase default): panic`)
 	})
 }
 
@@ -288,7 +289,7 @@ func TestNoOperationWaitsOutABackoff(t *testing.T) {
 		})
 	}
 	staysDown := func(r *rig, op hook) {
-		succeeds(r.t, r.timed(0, op))
+		check.NoError(r.t, r.timed(0, op))
 		time.Sleep(time.Hour)
 		r.saw("")
 	}
@@ -307,7 +308,7 @@ func TestAFailureOfInitsTaskIsBeyondAnyRestart(t *testing.T) {
 		r.Add("a", r.managed("a", does{"init": crashesOnce()}), runtime.Supervise(phases.Policy{}))
 		r.do(r.Start)
 		<-r.Done()
-		matches(r.t, r.Err(), errBoom)
+		check.ErrorIs(r.t, r.Err(), errBoom)
 	})
 }
 
@@ -315,8 +316,8 @@ func TestAStartCancelledWithACauseReportsIt(t *testing.T) {
 	onFakeTime(t, func(r *rig) {
 		ctx, cancel := context.WithCancelCause(r.ctx)
 		r.add("a", does{"start": func(ctx context.Context) error { cancel(errBoom); return untilCancelled(ctx) }})
-		matches(r.t, r.Start(ctx), context.Canceled, errBoom)
-		equal(r.t, "state", r.State(), phases.StateClosed)
+		check.ErrorIs(r.t, r.Start(ctx), context.Canceled, errBoom)
+		check.Equal(r.t, "state", r.State(), phases.StateClosed)
 	})
 }
 
@@ -327,7 +328,7 @@ func TestAbandonedStartsAreUndoneLatestFirst(t *testing.T) {
 		r.add("failing", does{"start": func(context.Context) error { time.Sleep(time.Second); return errBoom }}, runtime.Phase(1))
 		started := r.begin(r.Start)
 		r.calls.take()
-		matches(r.t, started(), errBoom)
+		check.ErrorIs(r.t, started(), errBoom)
 		r.saw("stop later, stop sooner")
 	}, runtime.WithConcurrentStart(1))
 }
@@ -339,8 +340,8 @@ func TestTheUndoingOfALateStartCutsOffItsHungActors(t *testing.T) {
 			defer time.Sleep(time.Minute)
 			return errors.Join(child.Start(ctx), child.Tell(ctx, r.hangs), child.Tell(ctx, fails))
 		}})
-		matches(r.t, r.Start(r.within(time.Second)), context.DeadlineExceeded)
+		check.ErrorIs(r.t, r.Start(r.within(time.Second)), context.DeadlineExceeded)
 		time.Sleep(2 * time.Minute)
-		equal(r.t, "dead letters", len(letters()), 1)
+		check.Equal(r.t, "dead letters", len(letters()), 1)
 	})
 }

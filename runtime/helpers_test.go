@@ -14,6 +14,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/runtime"
 )
@@ -187,7 +188,7 @@ func workerWith(onStop hook) *actors.Ref[hook] {
 func (r *rig) do(ops ...hook) {
 	r.t.Helper()
 	for _, op := range ops {
-		succeeds(r.t, op(r.ctx))
+		check.NoError(r.t, op(r.ctx))
 	}
 }
 
@@ -257,38 +258,6 @@ func events[E phases.Event](r *rig) (sofar func() []E) {
 		mu.Lock()
 		defer mu.Unlock()
 		return slices.Clone(seen)
-	}
-}
-
-func succeeds(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatalf("unexpected error: %v", err)
-	}
-}
-
-func matches(t *testing.T, err error, targets ...error) {
-	t.Helper()
-	for _, target := range targets {
-		if !errors.Is(err, target) {
-			t.Errorf("the error %q does not match %q", err, target)
-		}
-	}
-}
-
-func says(t *testing.T, err error, texts ...string) {
-	t.Helper()
-	for _, text := range texts {
-		if err == nil || !strings.Contains(err.Error(), text) {
-			t.Errorf("the error is %v, want one that says %q", err, text)
-		}
-	}
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %v, want %v", what, got, want)
 	}
 }
 

@@ -2,7 +2,6 @@ package runtime_test
 
 import (
 	"context"
-	goruntime "runtime"
 	"runtime/debug"
 	"slices"
 	"strconv"
@@ -11,6 +10,8 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/curtain/curtain/internal/check"
+	"github.com/curtain/curtain/internal/testenv"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/runtime"
 )
@@ -20,15 +21,11 @@ const warmUp = 100
 // staysFlat fails if the cycles leave more on the heap than noise can explain.
 func staysFlat(t *testing.T, cycles int, cycle func(i int)) {
 	t.Helper()
-	heapAfter := func(n int) int64 {
+	heapAfter := func(n int) int {
 		for i := range n {
 			cycle(i)
 		}
-		goruntime.GC()
-		goruntime.GC() // empties the pools
-		var stats goruntime.MemStats
-		goruntime.ReadMemStats(&stats)
-		return int64(stats.HeapAlloc)
+		return testenv.LiveHeap()
 	}
 	before := heapAfter(warmUp)
 	if grown := heapAfter(cycles) - before; grown > 200<<10 {
@@ -42,7 +39,7 @@ func TestAThousandRuntimesLeaveNothingBehind(t *testing.T) {
 		rt := quietRuntime(runtime.WithShutdownBudget(time.Hour), runtime.WithStartTimeout(time.Hour))
 		rt.Add("actor", worker(), runtime.Phase(1))
 		rt.Add("func", runtime.Func(func(ctx context.Context) error { cancel(); return untilCancelled(ctx) }))
-		succeeds(t, rt.Run(ctx))
+		check.NoError(t, rt.Run(ctx))
 	})
 	goleak.VerifyNone(t)
 }
@@ -50,7 +47,7 @@ func TestAThousandRuntimesLeaveNothingBehind(t *testing.T) {
 func TestAHundredThousandComponentsComeAndGoInFlatMemory(t *testing.T) {
 	rt, stops := quietRuntime(), 0
 	rt.Add("db", runtime.Hooks{})
-	succeeds(t, rt.Start(t.Context()))
+	check.NoError(t, rt.Start(t.Context()))
 	session := runtime.Hooks{
 		OnStart: func(ctx context.Context) error { ctx.Done(); return nil }, // which joins the context tree
 		OnStop:  func(context.Context) error { stops++; return nil },
@@ -61,11 +58,11 @@ func TestAHundredThousandComponentsComeAndGoInFlatMemory(t *testing.T) {
 	}
 	staysFlat(t, cycles, func(i int) {
 		name := strconv.Itoa(i)
-		succeeds(t, rt.Attach(t.Context(), name, session, runtime.DependsOn("db"), runtime.Phase(phases.Phase(i))))
-		succeeds(t, rt.Remove(t.Context(), name))
+		check.NoError(t, rt.Attach(t.Context(), name, session, runtime.DependsOn("db"), runtime.Phase(phases.Phase(i))))
+		check.NoError(t, rt.Remove(t.Context(), name))
 	})
-	succeeds(t, rt.Close(t.Context()))
-	equal(t, "stops", stops, warmUp+cycles)
+	check.NoError(t, rt.Close(t.Context()))
+	check.Equal(t, "stops", stops, warmUp+cycles)
 }
 
 func TestPauseCyclesKeepMemoryFlat(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/runtime"
 )
@@ -32,12 +33,12 @@ func TestStartReportsEveryMistakeBeforeItStartsAnything(t *testing.T) {
 		r.add("hen", nil, runtime.DependsOn("egg"))
 		r.add("egg", nil, runtime.DependsOn("hen"))
 		err := r.Start(r.ctx)
-		says(r.t, err, `"fine": duplicate name`, `" " is empty`, `"two\nlines" has a character`, `"\x1b[31mred" has a character`,
+		check.ErrorContains(r.t, err, `"fine": duplicate name`, `" " is empty`, `"two\nlines" has a character`, `"\x1b[31mred" has a character`,
 			`"nil": the component is nil`, `"nil pointer": the component is nil`, `"nil func": the component is nil`,
 			`"nil file": the component is nil`, `"nil option": an option is nil`, `"policy": policy has a negative setting`,
 			`"twice": the actor has already been added, as "once"`, `"orphan": unknown dependency "nobody"`,
 			`cycle: "hen" -> "egg" -> "hen"`)
-		equal(r.t, "the error has a raw escape", strings.Contains(err.Error(), "\x1b"), false)
+		check.Equal(r.t, "the error has a raw escape", strings.Contains(err.Error(), "\x1b"), false)
 		r.saw("")
 	})
 }
@@ -53,7 +54,7 @@ func TestStartReportsAnOptionThatMakesNoSense(t *testing.T) {
 		"WithLogger: the logger is nil":           runtime.WithLogger(nil),
 		"WithTracerProvider: the provider is nil": runtime.WithTracerProvider(nil),
 	} {
-		says(t, quietRuntime(option).Start(t.Context()), want)
+		check.ErrorContains(t, quietRuntime(option).Start(t.Context()), want)
 	}
 }
 
@@ -71,10 +72,10 @@ func TestANilContextIsAnError(t *testing.T) {
 	onFakeTime(t, func(r *rig) {
 		var none context.Context
 		for _, op := range append(operations(r.Runtime), r.Close, r.Run, r.Flush) {
-			says(r.t, op(none), "the context is nil")
+			check.ErrorContains(r.t, op(none), "the context is nil")
 		}
-		equal(r.t, "FromContext", runtime.FromContext(none), nil)
-		equal(r.t, "state", r.State(), phases.StateNew)
+		check.Equal(r.t, "FromContext", runtime.FromContext(none), nil)
+		check.Equal(r.t, "state", r.State(), phases.StateNew)
 	})
 }
 
@@ -82,7 +83,7 @@ func TestARuntimeNotMadeByNewIsAnError(t *testing.T) {
 	rt := new(runtime.Runtime)
 	rt.Add("a", runtime.Hooks{})
 	for _, op := range append(operations(rt), rt.Close, rt.Run, rt.Flush) {
-		says(t, op(t.Context()), "runtime.New")
+		check.ErrorContains(t, op(t.Context()), "runtime.New")
 	}
 	rt.Abort()
 }
@@ -92,7 +93,7 @@ func TestUseAfterCloseIsAnError(t *testing.T) {
 		r.add("a", nil)
 		r.given(r.Start, r.Close)
 		for _, op := range operations(r.Runtime) {
-			matches(r.t, op(r.ctx), runtime.ErrClosed)
+			check.ErrorIs(r.t, op(r.ctx), runtime.ErrClosed)
 		}
 		r.saw("")
 	})
@@ -103,8 +104,8 @@ func TestAddAfterStartIsLoggedAndPartOfTheFinalError(t *testing.T) {
 	onFakeTime(t, func(r *rig) {
 		r.do(r.Start)
 		r.add("late", nil)
-		equal(r.t, "it is logged", strings.Contains(strings.Join(log.take(), ""), "use Attach"), true)
-		says(r.t, r.Close(r.ctx), `add "late"`, "use Attach")
+		check.Equal(r.t, "it is logged", strings.Contains(strings.Join(log.take(), ""), "use Attach"), true)
+		check.ErrorContains(r.t, r.Close(r.ctx), `add "late"`, "use Attach")
 		r.saw("")
 	}, logger)
 }
@@ -112,13 +113,13 @@ func TestAddAfterStartIsLoggedAndPartOfTheFinalError(t *testing.T) {
 func TestAnOperationOnAWrongNameIsAnError(t *testing.T) {
 	onFakeTime(t, func(r *rig) {
 		r.add("a", nil)
-		says(r.t, r.StartComponent(r.ctx, "a"), "has not been started")
+		check.ErrorContains(r.t, r.StartComponent(r.ctx, "a"), "has not been started")
 		r.given(r.Start)
 		for _, op := range []func(context.Context, string) error{r.StartComponent, r.StopComponent, r.Remove} {
-			says(r.t, op(r.ctx, "b"), `"b": no component has that name`)
+			check.ErrorContains(r.t, op(r.ctx, "b"), `"b": no component has that name`)
 		}
-		says(r.t, r.Attach(r.ctx, "a", runtime.Hooks{}), "duplicate name")
-		says(r.t, r.Attach(r.ctx, "b", nil), "the component is nil")
+		check.ErrorContains(r.t, r.Attach(r.ctx, "a", runtime.Hooks{}), "duplicate name")
+		check.ErrorContains(r.t, r.Attach(r.ctx, "b", nil), "the component is nil")
 		r.running("a")
 	})
 }
@@ -127,10 +128,10 @@ func TestANilFunctionIsReported(t *testing.T) {
 	logger, log := logInto()
 	onFakeTime(t, func(r *rig) {
 		r.Observe(nil)()
-		equal(r.t, "it is logged", strings.Contains(strings.Join(log.take(), ""), "Observe is nil"), true)
+		check.Equal(r.t, "it is logged", strings.Contains(strings.Join(log.take(), ""), "Observe is nil"), true)
 		r.add("a", does{"stop": runtime.Callback(nil)})
 		r.do(r.Start)
-		says(r.t, r.Close(r.ctx), "Callback is nil")
+		check.ErrorContains(r.t, r.Close(r.ctx), "Callback is nil")
 	}, logger)
 }
 

@@ -19,6 +19,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/pause"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/phases/scope"
@@ -33,7 +34,7 @@ var stormOperations = flag.Int64("storm.operations", 0,
 // a goroutine that is left over fails the bubble.
 func TestFaultStorm(t *testing.T) {
 	if seed := flag.Lookup("rapid.seed").Value; *stormOperations == 0 && seed.String() == "0" {
-		succeeds(t, seed.Set("1"))
+		check.NoError(t, seed.Set("1"))
 	}
 	defer slog.SetDefault(slog.Default())
 	slog.SetDefault(slog.New(slog.DiscardHandler)) // it warns of messages for each actor whose Attach was refused

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/pause"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/phases/scope"
@@ -27,7 +28,7 @@ func TestAHoldsDeadlineDoesNotHurryWhatItResumes(t *testing.T) {
 		r.add("a", does{"start": takes(2 * time.Second)})
 		r.add("b", nil)
 		r.given(r.Start, r.hold())
-		succeeds(r.t, r.hold(pause.Only("b"))(r.within(time.Second)))
+		check.NoError(r.t, r.hold(pause.Only("b"))(r.within(time.Second)))
 		r.running("a")
 	}, runtime.WithStartTimeout(time.Minute))
 }
@@ -36,7 +37,7 @@ func TestOperationsRunOneAtATime(t *testing.T) {
 	onFakeTime(t, func(r *rig) {
 		r.add("a", does{"start": takes(time.Second), "stop": takes(time.Second)})
 		started, stopped := r.begin(r.Start), r.begin(r.Stop)
-		succeeds(r.t, errors.Join(r.timed(3*time.Second, r.Start), started(), stopped()))
+		check.NoError(r.t, errors.Join(r.timed(3*time.Second, r.Start), started(), stopped()))
 		r.saw("start a, stop a, start a")
 	})
 }
@@ -46,7 +47,7 @@ func TestACallerWithADeadlineDoesNotWaitForeverForItsTurn(t *testing.T) {
 		r.add("a", does{"start": r.hangs})
 		r.begin(r.Start)
 		r.ctx = r.within(time.Second)
-		matches(r.t, r.timed(time.Second, r.Stop), context.DeadlineExceeded)
+		check.ErrorIs(r.t, r.timed(time.Second, r.Stop), context.DeadlineExceeded)
 		r.release()
 		r.saw("start a, stop a")
 	})
@@ -58,9 +59,9 @@ func TestCloseCutsShortAStartAndRefusesWhatWaitsBehindIt(t *testing.T) {
 		r.add("b", does{"start": untilCancelled})
 		r.add("c", nil)
 		started, paused := r.begin(r.Start), r.begin(r.Pause)
-		succeeds(r.t, r.timed(0, r.Close))
-		matches(r.t, started(), context.Canceled)
-		matches(r.t, paused(), runtime.ErrClosed)
+		check.NoError(r.t, r.timed(0, r.Close))
+		check.ErrorIs(r.t, started(), context.Canceled)
+		check.ErrorIs(r.t, paused(), runtime.ErrClosed)
 		r.saw("start a, start b, stop a")
 	})
 }
@@ -72,8 +73,8 @@ func TestPauseHoldAndStopCutShortAResume(t *testing.T) {
 			r.add("b", does{"start": inTurn(nil, untilCancelled)})
 			r.given(r.Start, r.Pause)
 			resumed := r.begin(r.Resume)
-			succeeds(r.t, r.timed(0, []hook{r.Pause, r.hold(), r.Stop}[i]))
-			matches(r.t, resumed(), context.Canceled)
+			check.NoError(r.t, r.timed(0, []hook{r.Pause, r.hold(), r.Stop}[i]))
+			check.ErrorIs(r.t, resumed(), context.Canceled)
 			r.saw("start a, start b, stop a")
 			r.running()
 		})
@@ -88,10 +89,10 @@ func TestAResumeOrReleaseThatFailsLeavesAllPaused(t *testing.T) {
 			r.Add("p", r.pauser("p", nil))
 			r.add("b", does{"start": inTurn(nil, fails)})
 			r.given(r.Start, down)
-			matches(r.t, up(r.ctx), errBoom)
+			check.ErrorIs(r.t, up(r.ctx), errBoom)
 			r.saw("start a, resume p, start b, pause p, stop a")
-			equal(r.t, "state", r.State(), phases.StatePaused)
-			equal(r.t, "holds", len(r.Holds()), 0)
+			check.Equal(r.t, "state", r.State(), phases.StatePaused)
+			check.Equal(r.t, "holds", len(r.Holds()), 0)
 			r.do(up)
 			r.running("a", "b", "p")
 		})
@@ -117,8 +118,8 @@ func TestEveryCloseHasTheOneResult(t *testing.T) {
 		for range 10 {
 			wg.Go(func() {
 				err := r.timed(time.Second, r.Close)
-				matches(r.t, err, errBoom)
-				equal(r.t, "the result", err, r.Err())
+				check.ErrorIs(r.t, err, errBoom)
+				check.Equal(r.t, "the result", err, r.Err())
 			})
 		}
 		wg.Wait()
@@ -129,15 +130,15 @@ func TestEveryCloseHasTheOneResult(t *testing.T) {
 func TestAbortWaitsForNoOneButStillAsksEach(t *testing.T) {
 	onFakeTime(t, func(r *rig) {
 		r.Add("a", r.managed("a", does{"stop": func(ctx context.Context) error {
-			matches(r.t, ctx.Err(), context.Canceled)
+			check.ErrorIs(r.t, ctx.Err(), context.Canceled)
 			return nil
 		}}))
 		r.add("hung", does{"stop": r.hangs})
 		r.given(r.Start)
 		closed := r.begin(r.Close)
 		_ = r.timed(0, func(context.Context) error { r.Abort(); return nil })
-		matches(r.t, closed(), runtime.ErrAborted)
-		says(r.t, r.Err(), `stop "hung"`)
+		check.ErrorIs(r.t, closed(), runtime.ErrAborted)
+		check.ErrorContains(r.t, r.Err(), `stop "hung"`)
 		r.saw("stop hung, stop a, destroy a")
 	})
 }
@@ -146,7 +147,7 @@ func TestAnOperationThatWouldWaitForItsCallerIsPending(t *testing.T) {
 	closing := func(r *rig) hook {
 		return func(ctx context.Context) error {
 			err := r.Close(ctx)
-			matches(r.t, err, runtime.ErrPending)
+			check.ErrorIs(r.t, err, runtime.ErrPending)
 			return err
 		}
 	}
@@ -157,13 +158,13 @@ func TestAnOperationThatWouldWaitForItsCallerIsPending(t *testing.T) {
 		"Receive": func(r *rig) {
 			w := worker()
 			r.Add("caller", w)
-			succeeds(r.t, w.Tell(r.ctx, closing(r)))
+			check.NoError(r.t, w.Tell(r.ctx, closing(r)))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			onFakeTime(t, func(r *rig) {
 				set(r)
-				succeeds(r.t, r.timed(0, func(ctx context.Context) error {
+				check.NoError(r.t, r.timed(0, func(ctx context.Context) error {
 					_ = r.Start(ctx) // it may be cut short
 					<-r.Done()
 					return r.Err()
@@ -182,9 +183,9 @@ func TestThePendingCallersDeadlineIsNoBudget(t *testing.T) {
 			r.given(r.Start)
 			request, cancel := context.WithTimeout(handler, time.Second)
 			defer cancel()
-			matches(r.t, []hook{r.Stop, r.Close}[i](request), runtime.ErrPending)
+			check.ErrorIs(r.t, []hook{r.Stop, r.Close}[i](request), runtime.ErrPending)
 			time.Sleep(time.Minute)
-			equal(r.t, "the stop", ended()[1].Outcome, phases.Outcome{Took: 5 * time.Second})
+			check.Equal(r.t, "the stop", ended()[1].Outcome, phases.Outcome{Took: 5 * time.Second})
 		})
 	}
 }
@@ -194,7 +195,7 @@ func TestAnOperationThatNeedNotWaitForItsCallerIsAwaited(t *testing.T) {
 		r.add("a", nil)
 		r.addFunc("admin", func(ctx context.Context) error {
 			time.Sleep(time.Second)
-			succeeds(r.t, r.Pause(ctx))
+			check.NoError(r.t, r.Pause(ctx))
 			r.running("admin")
 			return nil
 		}, runtime.NotPauseable())
@@ -208,9 +209,9 @@ func TestTwoCopiesNeverRunAtOnce(t *testing.T) {
 	onFakeTime(t, func(r *rig) {
 		r.addFunc("f", r.hangs)
 		r.given(r.Start)
-		matches(r.t, r.Stop(r.ctx), context.DeadlineExceeded)
-		equal(r.t, "state", r.Components(0)[0].State, phases.StateStopping)
-		says(r.t, r.timed(10*time.Second, r.Start), `start "f"`, "still stopping")
+		check.ErrorIs(r.t, r.Stop(r.ctx), context.DeadlineExceeded)
+		check.Equal(r.t, "state", r.Components(0)[0].State, phases.StateStopping)
+		check.ErrorContains(r.t, r.timed(10*time.Second, r.Start), `start "f"`, "still stopping")
 		r.saw("")
 		r.release()
 		r.do(r.Start)
@@ -250,7 +251,7 @@ func TestAnAttachedComponentJoinsTheRuntimeAsItStands(t *testing.T) {
 		r.given(r.Start)
 		r.do(attach("live", runtime.DependsOn("early")))
 		r.saw("init live, after-init live, start live")
-		says(r.t, r.Remove(r.ctx, "early"), `"live" depends on it`)
+		check.ErrorContains(r.t, r.Remove(r.ctx, "early"), `"live" depends on it`)
 		r.do(named(r.Remove, "live"))
 		r.saw("stop live, destroy live")
 		r.do(r.Pause, attach("paused"))
@@ -265,11 +266,11 @@ func TestAnAttachedComponentJoinsTheRuntimeAsItStands(t *testing.T) {
 func TestAnAttachThatFailsIsTakenOutAgain(t *testing.T) {
 	onFakeTime(t, func(r *rig) {
 		r.given(r.Start)
-		matches(r.t, r.Attach(r.ctx, "a", r.managed("a", does{"start": fails})), errBoom)
+		check.ErrorIs(r.t, r.Attach(r.ctx, "a", r.managed("a", does{"start": fails})), errBoom)
 		r.saw("init a, after-init a, start a, destroy a")
-		says(r.t, r.Attach(r.ctx, "a", r.managed("a", nil), runtime.DependsOn("nobody")), `unknown dependency "nobody"`)
-		says(r.t, r.Attach(r.ctx, "a", r.managed("a", nil), runtime.DependsOn("a")), "cycle")
-		succeeds(r.t, r.Attach(r.ctx, "a", r.hooks("a", nil)))
+		check.ErrorContains(r.t, r.Attach(r.ctx, "a", r.managed("a", nil), runtime.DependsOn("nobody")), `unknown dependency "nobody"`)
+		check.ErrorContains(r.t, r.Attach(r.ctx, "a", r.managed("a", nil), runtime.DependsOn("a")), "cycle")
+		check.NoError(r.t, r.Attach(r.ctx, "a", r.hooks("a", nil)))
 		r.do(r.Close)
 		r.saw("start a, stop a")
 	})
@@ -284,7 +285,7 @@ func TestATaskCanAttachAComponentLazily(t *testing.T) {
 		r.given(r.Start)
 		r.do(named(r.Remove, "f"))
 		r.running("lazy")
-		succeeds(r.t, lazy.Err())
+		check.NoError(r.t, lazy.Err())
 	})
 }
 
@@ -293,10 +294,10 @@ func TestARemovedStragglerKeepsItsNameUntilItHasStopped(t *testing.T) {
 		f := runtime.Func(r.hangs)
 		r.Add("f", f)
 		r.given(r.Start)
-		matches(r.t, r.Remove(r.ctx, "f"), context.DeadlineExceeded)
-		says(r.t, r.Attach(r.ctx, "f", f), "still stopping")
+		check.ErrorIs(r.t, r.Remove(r.ctx, "f"), context.DeadlineExceeded)
+		check.ErrorContains(r.t, r.Attach(r.ctx, "f", f), "still stopping")
 		r.release()
 		r.given()
-		succeeds(r.t, r.Attach(r.ctx, "f", f))
+		check.NoError(r.t, r.Attach(r.ctx, "f", f))
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/phases/scope"
 	"github.com/curtain/curtain/runtime"
@@ -32,7 +33,7 @@ func TestThreeStopsTakeAsLongAsTheirOrderAsks(t *testing.T) {
 					r.add(name, does{"stop": takes(300 * ms)}, c.opts(i)...)
 				}
 				r.given(r.Start)
-				succeeds(r.t, r.timed(c.want, r.Close))
+				check.NoError(r.t, r.timed(c.want, r.Close))
 				if c.want == 900*ms {
 					r.saw("stop c, stop b, stop a")
 				}
@@ -46,14 +47,14 @@ func TestMembersOfAPhaseStartOneByOneAndAreSentStopInReverse(t *testing.T) {
 		for _, name := range []string{"a", "b", "c"} {
 			r.add(name, does{"start": takes(100 * ms)}, runtime.Phase(1))
 		}
-		succeeds(r.t, r.timed(300*ms, r.Start))
+		check.NoError(r.t, r.timed(300*ms, r.Start))
 		r.saw("start a, start b, start c")
 		began, sent := events[phases.CallBegan](r), ""
 		r.do(r.Stop)
 		for _, e := range began() {
 			sent += e.Component
 		}
-		equal(r.t, "the order of the requests", sent, "cba")
+		check.Equal(r.t, "the order of the requests", sent, "cba")
 	})
 }
 
@@ -62,7 +63,7 @@ func TestConcurrentStartWaitsOnlyForDependencies(t *testing.T) {
 		r.add("slow", does{"start": takes(300 * ms)}, runtime.Phase(1))
 		r.add("user", does{"start": takes(250 * ms)}, runtime.Phase(1), runtime.DependsOn("quick"))
 		r.add("quick", does{"start": takes(100 * ms)}, runtime.Phase(1))
-		succeeds(r.t, r.timed(350*ms, r.Start))
+		check.NoError(r.t, r.timed(350*ms, r.Start))
 	}, runtime.WithConcurrentStart(1))
 }
 
@@ -71,8 +72,8 @@ func TestAConcurrentStartThatFailsCancelsItsSiblings(t *testing.T) {
 		r.add("waiting", does{"start": untilCancelled}, runtime.Phase(1))
 		r.add("failing", does{"start": fails}, runtime.Phase(1))
 		r.add("later", nil, runtime.Phase(2))
-		matches(r.t, r.timed(0, r.Start), errBoom)
-		equal(r.t, "calls", len(r.calls.take()), 2)
+		check.ErrorIs(r.t, r.timed(0, r.Start), errBoom)
+		check.Equal(r.t, "calls", len(r.calls.take()), 2)
 	}, runtime.WithConcurrentStart(1))
 }
 
@@ -82,7 +83,7 @@ func TestADependencyIsStoppedWhenItsDependentsHaveRepliedOrRunOutOfTime(t *testi
 		r.add("slow", does{"stop": takes(500 * ms)}, runtime.Phase(1), runtime.DependsOn("db"))
 		r.add("hung", does{"stop": r.hangs}, runtime.Phase(1), runtime.DependsOn("db"))
 		r.given(r.Start)
-		equal(r.t, "the error", r.timed(1900*ms, r.Close).Error(), `stop "hung" (phase 1): still running after 1s`)
+		check.Equal(r.t, "the error", r.timed(1900*ms, r.Close).Error(), `stop "hung" (phase 1): still running after 1s`)
 	}, runtime.WithStopTimeout(time.Second))
 }
 
@@ -103,8 +104,8 @@ func TestAComponentPulledIntoAnotherWaveIsTimedThere(t *testing.T) {
 		r.add("low", does{"stop": r.hangs}, runtime.Phase(1), runtime.DependsOn("high"))
 		r.given(r.Start)
 		err := r.timed(2*time.Second, r.Close)
-		says(r.t, err, `stop "low" (phase 9 storage)`)
-		equal(r.t, "phase", failureIn(r.t, err).Phase, 9)
+		check.ErrorContains(r.t, err, `stop "low" (phase 9 storage)`)
+		check.Equal(r.t, "phase", failureIn(r.t, err).Phase, 9)
 		r.saw("stop low, stop high")
 	}, runtime.WithPhaseTimeout(9, 2*time.Second), runtime.WithPhaseName(9, "storage"))
 }
@@ -132,7 +133,7 @@ func TestACloserIsClosedEvenIfNothingStarts(t *testing.T) {
 	onFakeTime(t, func(r *rig) {
 		r.Add("db", runtime.Closer(closerFunc(func() error { return errBoom })))
 		r.Add("never", r.managed("never", nil))
-		equal(r.t, "the error", r.Close(r.ctx).Error(), `destroy "db": boom`)
+		check.Equal(r.t, "the error", r.Close(r.ctx).Error(), `destroy "db": boom`)
 		r.saw("")
 	})
 }
@@ -185,7 +186,7 @@ func TestInsideAComponentAStopGoesTasksStopActorsContext(t *testing.T) {
 				child, err := actors.Spawn(ctx, "child", func() actors.Actor[hook] {
 					return closingWorker{runHook, func(context.Context) error { r.calls.add("child ended"); return run.Err() }}
 				})
-				succeeds(r.t, err)
+				check.NoError(r.t, err)
 				return scope.Go(ctx, "task", func(ctx context.Context) error {
 					task = ctx
 					<-ctx.Done()
@@ -194,12 +195,12 @@ func TestInsideAComponentAStopGoesTasksStopActorsContext(t *testing.T) {
 					return child.Tell(scope.Grace(ctx), r.noted("child", "mail for", nil))
 				})
 			},
-			"stop": func(context.Context) error { matches(r.t, task.Err(), context.Canceled); return nil },
+			"stop": func(context.Context) error { check.ErrorIs(r.t, task.Err(), context.Canceled); return nil },
 		})
 		r.given(r.Start)
 		r.do(r.Stop)
 		r.saw("stop a, task ended, mail for child, child ended")
-		matches(r.t, run.Err(), context.Canceled)
+		check.ErrorIs(r.t, run.Err(), context.Canceled)
 	})
 }
 
@@ -209,6 +210,6 @@ func TestAStopCanFinishThroughACallback(t *testing.T) {
 			time.AfterFunc(300*ms, func() { done(errBoom); done(nil) })
 		})})
 		r.given(r.Start)
-		matches(r.t, r.timed(300*ms, r.Close), errBoom)
+		check.ErrorIs(r.t, r.timed(300*ms, r.Close), errBoom)
 	})
 }

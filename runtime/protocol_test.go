@@ -11,6 +11,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/internal/engine"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/runtime"
@@ -89,7 +90,7 @@ func TestEachComponentIsAProtoActorBeneathItsPhasesSupervisor(t *testing.T) {
 			return nil
 		}}, runtime.Phase(phases.Phase(i/2)))
 	}
-	succeeds(t, rt.Start(t.Context()))
+	check.NoError(t, rt.Start(t.Context()))
 	low, high := parentOf(pids[0]), parentOf(pids[2])
 	root := parentOf(low)
 	if !low.Equal(parentOf(pids[1])) || low.Equal(high) || !root.Equal(parentOf(high)) || parentOf(root) != nil {
@@ -108,10 +109,10 @@ func TestEachComponentIsAProtoActorBeneathItsPhasesSupervisor(t *testing.T) {
 		}
 	}))
 	<-watching
-	equal(t, "running", strings.Join(rt.Running(), ""), "abc")
-	succeeds(t, rt.Close(t.Context()))
-	equal(t, "the actor that ended", <-ended, pids[0].Id)
-	succeeds(t, actors.System().Root.StopFuture(watcher).Wait())
+	check.Equal(t, "running", strings.Join(rt.Running(), ""), "abc")
+	check.NoError(t, rt.Close(t.Context()))
+	check.Equal(t, "the actor that ended", <-ended, pids[0].Id)
+	check.NoError(t, actors.System().Root.StopFuture(watcher).Wait())
 	for _, pid := range slices.Concat(pids, []*actor.PID{low, high, root}) {
 		if _, ok := actors.System().ProcessRegistry.GetLocal(pid.Id); ok {
 			t.Errorf("%v is still registered", pid)

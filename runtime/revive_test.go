@@ -10,6 +10,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/pause"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/runtime"
@@ -51,13 +52,13 @@ func pausedWithMail(r *rig, db does, pausing hook) {
 	r.add("db", db)
 	r.Add("x", w)
 	r.given(r.Start, pausing)
-	succeeds(r.t, w.Tell(r.ctx, r.noted("x", "mail", nil)))
+	check.NoError(r.t, w.Tell(r.ctx, r.noted("x", "mail", nil)))
 }
 
 func TestAPausedActorsMailIsHandledAtClose(t *testing.T) {
 	onFakeTime(t, func(r *rig) {
 		pausedWithMail(r, does{"start": takes(time.Second)}, r.Pause)
-		succeeds(r.t, r.timed(time.Second, r.Close))
+		check.NoError(r.t, r.timed(time.Second, r.Close))
 		r.saw("start db, mail x, stop db")
 	})
 }
@@ -74,7 +75,7 @@ func TestAPausedActorAnswersOneThatStopsBeforeIt(t *testing.T) {
 			return err
 		}}, runtime.NotPauseable())
 		r.given(r.Start, r.Pause)
-		succeeds(r.t, r.timed(0, r.Close))
+		check.NoError(r.t, r.timed(0, r.Close))
 		r.saw("stop api, start db, stop db")
 	})
 }
@@ -82,8 +83,8 @@ func TestAPausedActorAnswersOneThatStopsBeforeIt(t *testing.T) {
 func TestMailThatCannotBeServedBecomesDeadLetters(t *testing.T) {
 	lose := func(r *rig, takes time.Duration, calls string) {
 		letters := events[phases.DeadLetter](r)
-		says(r.t, r.timed(takes, r.Close), "1 message(s) became dead letters")
-		equal(r.t, "dead letters", len(letters()), 1)
+		check.ErrorContains(r.t, r.timed(takes, r.Close), "1 message(s) became dead letters")
+		check.Equal(r.t, "dead letters", len(letters()), 1)
 		r.saw(calls)
 	}
 	onFakeTime(t, func(r *rig) {
@@ -105,7 +106,7 @@ func TestWhatIsStartedForOneComponentsStopIsPausedAgainWithinTheBudget(t *testin
 		r.Add("db", r.pauser("db", does{"pause": takes(500 * ms)}))
 		r.Add("x", r.pauser("x", does{"stop": r.hangs}))
 		r.given(r.Start, r.Pause)
-		equal(r.t, "the error", r.StopComponent(r.within(5*time.Second), "x").Error(), `stop "x" (phase default): still running after 4s`)
+		check.Equal(r.t, "the error", r.StopComponent(r.within(5*time.Second), "x").Error(), `stop "x" (phase default): still running after 4s`)
 		r.do(r.Resume)
 		r.saw("resume db, stop x, pause db, resume db")
 	})
@@ -113,7 +114,7 @@ func TestWhatIsStartedForOneComponentsStopIsPausedAgainWithinTheBudget(t *testin
 		r.add("db", does{"stop": inTurn(nil, r.hangs)})
 		r.Add("x", managedPauser{r.managed("x", does{"destroy": takes(500 * ms)}), takes(0), takes(0)})
 		r.given(r.Start, r.Pause)
-		equal(r.t, "the error", r.Remove(r.within(5*time.Second), "x").Error(), `stop "db" (phase default): still running after 4s`)
+		check.Equal(r.t, "the error", r.Remove(r.within(5*time.Second), "x").Error(), `stop "db" (phase default): still running after 4s`)
 		r.saw("start db, stop x, stop db, destroy x")
 	})
 }
@@ -123,10 +124,10 @@ func TestAbortDoesNotWaitForAStragglerThatADrainNeeds(t *testing.T) {
 		r.add("db", does{"stop": r.hangs})
 		r.Add("x", r.pauser("x", nil))
 		r.given(r.Start)
-		matches(r.t, r.Pause(r.ctx), context.DeadlineExceeded)
+		check.ErrorIs(r.t, r.Pause(r.ctx), context.DeadlineExceeded)
 		closed := r.begin(r.Close)
-		succeeds(r.t, r.timed(0, func(context.Context) error { r.Abort(); return nil }))
-		matches(r.t, closed(), runtime.ErrAborted)
+		check.NoError(r.t, r.timed(0, func(context.Context) error { r.Abort(); return nil }))
+		check.ErrorIs(r.t, closed(), runtime.ErrAborted)
 	})
 }
 
@@ -137,8 +138,8 @@ func TestACloseThatCutsAStopShortStillKnowsWhoWasPaused(t *testing.T) {
 		r.add("stuck", does{"stop": r.hangs}, runtime.NotPauseable())
 		r.given(r.Start, r.Pause)
 		stopped := r.begin(r.Stop)
-		succeeds(r.t, r.Close(r.within(5*time.Second)))
-		matches(r.t, stopped(), context.DeadlineExceeded)
+		check.NoError(r.t, r.Close(r.within(5*time.Second)))
+		check.ErrorIs(r.t, stopped(), context.DeadlineExceeded)
 		r.saw("stop stuck, start db, stop x, stop db")
 	})
 }
@@ -148,7 +149,7 @@ func TestWhatIsStartedForADrainKeepsItsShareOfTheBudget(t *testing.T) {
 		r.add("db", does{"stop": takes(500 * ms)})
 		r.Add("x", r.pauser("x", does{"stop": r.hangs}))
 		r.given(r.Start, r.Pause)
-		equal(r.t, "the error", r.Close(r.within(5*time.Second)).Error(), `stop "x" (phase default): still running after 4s`)
+		check.Equal(r.t, "the error", r.Close(r.within(5*time.Second)).Error(), `stop "x" (phase default): still running after 4s`)
 	})
 }
 
@@ -157,8 +158,8 @@ func TestALaterHoldDoesNotSoftenAStrictOne(t *testing.T) {
 		ledger := worker()
 		r.Add("ledger", ledger)
 		r.given(r.Start)
-		succeeds(r.t, errors.Join(r.Hold(r.ctx, "follower", pause.Strict()), r.Hold(r.ctx, "idle"), ledger.Tell(r.ctx, r.noted("ledger", "mail", nil))))
-		says(r.t, r.Close(r.ctx), "1 message(s) became dead letters")
+		check.NoError(r.t, errors.Join(r.Hold(r.ctx, "follower", pause.Strict()), r.Hold(r.ctx, "idle"), ledger.Tell(r.ctx, r.noted("ledger", "mail", nil))))
+		check.ErrorContains(r.t, r.Close(r.ctx), "1 message(s) became dead letters")
 		r.saw("")
 	})
 }
@@ -178,7 +179,7 @@ func TestMailThatComesJustBeforeTheSealStillHasWhatItNeeds(t *testing.T) {
 		ledger := worker()
 		spans.do = func(name string) {
 			if name == "stop ledger" {
-				equal(r.t, "the send's error", ledger.Tell(r.ctx, r.noted("ledger", "mail", nil)), nil)
+				check.Equal(r.t, "the send's error", ledger.Tell(r.ctx, r.noted("ledger", "mail", nil)), nil)
 			}
 		}
 		r.add("db", does{"start": func(context.Context) error { time.Sleep(time.Second); r.calls.add("db is up"); return nil }})

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/runtime"
 )
 
@@ -16,7 +17,7 @@ func TestRunWorksOnFakeTimeOnceSignalsHaveBeenUsedOutsideIt(t *testing.T) {
 	onFakeTime(t, func(r *rig) {
 		r.add("a", does{"stop": takes(time.Second)})
 		r.ctx = r.within(time.Hour)
-		succeeds(r.t, r.timed(time.Hour+time.Second, r.Run))
+		check.NoError(r.t, r.timed(time.Hour+time.Second, r.Run))
 		r.saw("start a, stop a")
 	})
 }
@@ -29,7 +30,7 @@ func TestRunReturnsNilWhenItsContextEnds(t *testing.T) {
 			rt, up := quietRuntime(), 0
 			rt.Add("a", runtime.Hooks{
 				OnStart: func(context.Context) error { up++; return nil },
-				OnStop:  func(ctx context.Context) error { up--; succeeds(t, ctx.Err()); return nil },
+				OnStop:  func(ctx context.Context) error { up--; check.NoError(t, ctx.Err()); return nil },
 			})
 			switch when {
 			case "before the start":
@@ -39,8 +40,8 @@ func TestRunReturnsNilWhenItsContextEnds(t *testing.T) {
 			default:
 				rt.Add("b", runtime.Func(func(ctx context.Context) error { defer cancel(); return rt.AwaitRunning(ctx) }))
 			}
-			succeeds(t, rt.Run(ctx))
-			equal(t, "starts less stops", up, 0)
+			check.NoError(t, rt.Run(ctx))
+			check.Equal(t, "starts less stops", up, 0)
 		})
 	}
 }
@@ -49,6 +50,6 @@ func TestRunReturnsTheCauseOfAFailureOnce(t *testing.T) {
 	for verb, c := range map[string]runtime.Component{"start": runtime.Hooks{OnStart: fails}, "run": runtime.Func(fails)} {
 		rt := quietRuntime()
 		rt.Add("a", c)
-		equal(t, "the error", rt.Run(t.Context()).Error(), verb+` "a" (phase default): boom`)
+		check.Equal(t, "the error", rt.Run(t.Context()).Error(), verb+` "a" (phase default): boom`)
 	}
 }

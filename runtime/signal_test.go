@@ -20,6 +20,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/runtime"
 )
 
@@ -124,9 +125,7 @@ func startSignalled(t *testing.T, stall, signals string, wrapper ...string) *sig
 	var inErr, outErr error
 	p.input, inErr = p.StdinPipe()
 	p.output, outErr = p.StdoutPipe()
-	if err := errors.Join(inErr, outErr, p.Start()); err != nil {
-		t.Fatal(err)
-	}
+	check.NoError(t, inErr, outErr, p.Start())
 	t.Cleanup(func() { _ = p.Wait() }) // the test's context has killed it
 	p.lines = bufio.NewScanner(p.output)
 	return p

@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/runtime"
 )
@@ -40,15 +41,11 @@ var errStart, errStop = errors.New("start failed"), errors.New("stop failed")
 
 func TestAgreesWithSpring(t *testing.T) {
 	data, err := os.ReadFile("testdata/spring.jsonl")
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.NoError(t, err)
 	count := 0
 	for line := range strings.Lines(string(data)) {
 		var s scenario
-		if err := json.Unmarshal([]byte(line), &s); err != nil {
-			t.Fatal(err)
-		}
+		check.NoError(t, json.Unmarshal([]byte(line), &s))
 		count++
 		t.Run(s.Name, func(t *testing.T) { synctest.Test(t, s.replay) })
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/pause"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/phases/scope"
@@ -70,7 +71,7 @@ func TestAStrictHoldCancelsWorkAtOnceAndItsReleaseBeginsItAgain(t *testing.T) {
 			onFakeTime(t, func(r *rig) {
 				add(r)
 				r.given(r.Start)
-				succeeds(r.t, r.timed(0, r.loseLeadership))
+				check.NoError(r.t, r.timed(0, r.loseLeadership))
 				time.Sleep(time.Minute)
 				r.saw("cancelled: paused")
 				r.running()
@@ -102,7 +103,7 @@ func TestAStrictHoldTakesEffectWhateverOperationIsUnderWay(t *testing.T) {
 					r.given(r.Start)
 					finished, held := r.begin(operation(r)), r.begin(r.loseLeadership)
 					r.saw("cancelled: paused")
-					succeeds(r.t, errors.Join(finished(), held()))
+					check.NoError(r.t, errors.Join(finished(), held()))
 					r.saw("")
 					r.do(r.Close)
 				})
@@ -135,7 +136,7 @@ func TestWhatAStrictHoldCancelledComesBackThoughTheHoldWasOverBeforeItsTurn(t *t
 				r.add("slow", does{"stop": takes(time.Second)})
 				r.given(r.Start)
 				stopped, held, released := r.begin(named(r.StopComponent, "slow")), r.begin(r.loseLeadership), r.begin(r.winLeadership)
-				succeeds(r.t, errors.Join(stopped(), held(), released()))
+				check.NoError(r.t, errors.Join(stopped(), held(), released()))
 				r.saw("stop slow, cancelled: paused, writing")
 				r.do(r.loseLeadership, r.Close)
 			})
@@ -153,7 +154,7 @@ func TestAStartThatAStrictHoldCancelsIsHeldBackAndIsNoFailure(t *testing.T) {
 				r.Add("job", job(inTurn(untilCancelled)))
 				r.add("api", nil)
 				started := r.begin(r.Start)
-				succeeds(r.t, errors.Join(r.timed(0, r.loseLeadership), started()))
+				check.NoError(r.t, errors.Join(r.timed(0, r.loseLeadership), started()))
 				r.running("api")
 				r.do(r.winLeadership)
 				r.running("api", "job")
@@ -166,7 +167,7 @@ func TestAStartThatAStrictHoldCancelsIsHeldBackAndIsNoFailure(t *testing.T) {
 func TestAnActorKeepsItsMailThroughAStrictHoldAndItsStateIfItWasAtRest(t *testing.T) {
 	onFakeTime(t, func(r *rig) {
 		job := startingWith(r.noted("job", "new instance of", nil))
-		mail := func(n int) { succeeds(r.t, job.Tell(r.ctx, r.noted(strconv.Itoa(n), "mail", nil))) }
+		mail := func(n int) { check.NoError(r.t, job.Tell(r.ctx, r.noted(strconv.Itoa(n), "mail", nil))) }
 		r.Add("job", job)
 		r.given(r.Start, r.loseLeadership)
 		mail(1)
@@ -174,7 +175,7 @@ func TestAnActorKeepsItsMailThroughAStrictHoldAndItsStateIfItWasAtRest(t *testin
 		r.do(r.winLeadership)
 		r.saw("mail 1")
 
-		succeeds(r.t, job.Tell(r.ctx, r.writes))
+		check.NoError(r.t, job.Tell(r.ctx, r.writes))
 		mail(2)
 		r.given()
 		r.do(r.loseLeadership)
@@ -191,12 +192,12 @@ func TestAStrictHoldEndsADrainAndCloseReportsWhatWasLost(t *testing.T) {
 		job := worker()
 		r.Add("job", job)
 		r.given(r.Start)
-		succeeds(r.t, errors.Join(job.Tell(r.ctx, r.writes), job.Tell(r.ctx, r.noted("job", "mail for", nil))))
+		check.NoError(r.t, errors.Join(job.Tell(r.ctx, r.writes), job.Tell(r.ctx, r.noted("job", "mail for", nil))))
 		closed := r.begin(r.Close)
 		r.do(r.loseLeadership)
-		says(r.t, closed(), "1 message(s) became dead letters")
+		check.ErrorContains(r.t, closed(), "1 message(s) became dead letters")
 		r.saw("writing, cancelled: paused")
-		matches(r.t, r.loseLeadership(r.ctx), runtime.ErrClosed)
+		check.ErrorIs(r.t, r.loseLeadership(r.ctx), runtime.ErrClosed)
 	})
 }
 
@@ -208,9 +209,9 @@ func TestAStrictHoldSparesWhatItDoesNotCover(t *testing.T) {
 		r.add("server", does{"start": keeps(&server)}, runtime.NotPauseable())
 		r.addFunc("finished", nil)
 		r.given(r.Start, r.loseLeadership)
-		succeeds(r.t, other.Err())
+		check.NoError(r.t, other.Err())
 		r.given(r.hold(pause.Strict()))
-		succeeds(r.t, server.Err())
+		check.NoError(r.t, server.Err())
 		r.do(named(r.Release, "test"))
 		r.saw("start other")
 	})

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/phases/scope"
 	"github.com/curtain/curtain/runtime"
@@ -20,10 +21,10 @@ func TestAHangCostsItsTimeoutAndTheShutdownGoesOn(t *testing.T) {
 		r.Add("ledger", r.managed("ledger", does{"start": keeps(&run), "stop": r.hangs}), runtime.Phase(100))
 		r.given(r.Start)
 		err := r.timed(time.Second, r.Close)
-		equal(r.t, "the error", err.Error(), `stop "ledger" (phase 100): still running after 1s`)
-		matches(r.t, err, context.DeadlineExceeded)
-		equal(r.t, "straggler", failureIn(r.t, err).Straggler, true)
-		matches(r.t, context.Cause(run), scope.ErrStopping)
+		check.Equal(r.t, "the error", err.Error(), `stop "ledger" (phase 100): still running after 1s`)
+		check.ErrorIs(r.t, err, context.DeadlineExceeded)
+		check.Equal(r.t, "straggler", failureIn(r.t, err).Straggler, true)
+		check.ErrorIs(r.t, context.Cause(run), scope.ErrStopping)
 		r.saw("stop ledger, stop low, destroy low")
 	}, runtime.WithStopTimeout(time.Second))
 }
@@ -32,7 +33,7 @@ func TestTheDefaultTimeoutIsTenSeconds(t *testing.T) {
 	onFakeTime(t, func(r *rig) {
 		r.addFunc("a", r.hangs)
 		r.given(r.Start)
-		matches(r.t, r.timed(10*time.Second, r.Close), context.DeadlineExceeded)
+		check.ErrorIs(r.t, r.timed(10*time.Second, r.Close), context.DeadlineExceeded)
 	})
 }
 
@@ -42,7 +43,7 @@ func TestAMemberThatWaitedItsTurnStillHasItsWholeTimeout(t *testing.T) {
 			r.add(name, does{"stop": takes(900 * ms)})
 		}
 		r.given(r.Start)
-		succeeds(r.t, r.timed(2700*ms, r.Close))
+		check.NoError(r.t, r.timed(2700*ms, r.Close))
 	}, runtime.WithStopTimeout(time.Second))
 }
 
@@ -67,7 +68,7 @@ func TestAStragglerIsExplainedWithItsOwnGoroutinesOnly(t *testing.T) {
 		}), func() string { return "3 writes pending" }})
 		r.given(r.Start)
 		err := r.Close(r.ctx)
-		says(r.t, err, "still running after 10s: 3 writes pending")
+		check.ErrorContains(r.t, err, "still running after 10s: 3 writes pending")
 		for _, text := range []string{failureIn(r.t, err).Stack, strings.Join(log.take(), "\n")} {
 			if !strings.Contains(text, "stuckInLedger") || !strings.Contains(text, "stuckInHelper") || strings.Contains(text, "stuckInOther") {
 				r.t.Errorf("the stacks are wrong in:\n%s", text)
@@ -81,7 +82,7 @@ func TestAnExplainThatHangsOrPanicsHoldsNothingUp(t *testing.T) {
 		r.Add("a", explaining{runtime.Hooks{OnStop: r.hangs}, func() string { <-r.hung; return "" }}, runtime.Phase(1))
 		r.Add("b", explaining{runtime.Hooks{OnStop: r.hangs}, func() string { panic("no") }}, runtime.Phase(1))
 		r.given(r.Start)
-		says(r.t, r.timed(10*time.Second+100*ms, r.Close), `"a"`, `"b"`)
+		check.ErrorContains(r.t, r.timed(10*time.Second+100*ms, r.Close), `"a"`, `"b"`)
 	})
 }
 
@@ -90,11 +91,11 @@ func TestAHungActorIsCutOffAndItsPeersStillGetTheirHooks(t *testing.T) {
 		hung := worker()
 		r.Add("hung", hung, runtime.Phase(1))
 		r.Add("healthy", workerWith(r.noted("healthy", "hook", does{"hook": takes(900 * ms)})), runtime.Phase(1))
-		succeeds(r.t, hung.Tell(r.ctx, r.hangs))
+		check.NoError(r.t, hung.Tell(r.ctx, r.hangs))
 		r.given(r.Start)
 		err := r.timed(1900*ms, r.Close)
-		says(r.t, err, `stop "hung" (phase 1): still running after 1s`)
-		equal(r.t, "blames the healthy one", strings.Contains(err.Error(), "healthy"), false)
+		check.ErrorContains(r.t, err, `stop "hung" (phase 1): still running after 1s`)
+		check.Equal(r.t, "blames the healthy one", strings.Contains(err.Error(), "healthy"), false)
 		r.saw("hook healthy")
 	}, runtime.WithStopTimeout(time.Second))
 }
@@ -104,9 +105,9 @@ func TestAPauseThatRunsOutOfTimeKillsNothing(t *testing.T) {
 		var run context.Context
 		r.Add("p", r.pauser("p", does{"start": keeps(&run), "pause": takes(1500 * ms)}))
 		r.given(r.Start)
-		matches(r.t, r.timed(time.Second, r.Pause), context.DeadlineExceeded)
-		succeeds(r.t, r.timed(500*ms, r.Resume))
-		succeeds(r.t, run.Err())
+		check.ErrorIs(r.t, r.timed(time.Second, r.Pause), context.DeadlineExceeded)
+		check.NoError(r.t, r.timed(500*ms, r.Resume))
+		check.NoError(r.t, run.Err())
 		r.saw("pause p, resume p")
 	}, runtime.WithStopTimeout(time.Second))
 }
@@ -127,7 +128,7 @@ func TestABudgetLeavesTimeForTheLastPhase(t *testing.T) {
 				if opts == nil {
 					r.ctx = r.within(5 * time.Second)
 				}
-				equal(r.t, "the error", r.timed(4850*ms, r.Close).Error(), `stop "c" (phase 3): still running after 4s
+				check.Equal(r.t, "the error", r.timed(4850*ms, r.Close).Error(), `stop "c" (phase 3): still running after 4s
 stop "b" (phase 2): still running after 500ms
 stop "a" (phase 1): still running after 250ms`)
 				r.saw("stop c, stop b, stop a, stop file, flushed")
@@ -141,7 +142,7 @@ func TestTheLastStepMayUseTheWholeBudget(t *testing.T) {
 		r.add("last", does{"stop": takes(4900 * ms)})
 		r.add("first", nil)
 		r.given(r.Start)
-		succeeds(r.t, r.timed(4900*ms, r.Close))
+		check.NoError(r.t, r.timed(4900*ms, r.Close))
 	}, runtime.WithShutdownBudget(5*time.Second))
 }
 
@@ -150,7 +151,7 @@ func TestABudgetKeepsTimeForDestroy(t *testing.T) {
 		r.Add("db", runtime.Resource(nil, takes(900*ms)))
 		r.add("hung", does{"stop": r.hangs})
 		r.given(r.Start)
-		equal(r.t, "the error", r.timed(4900*ms, r.Close).Error(), `stop "hung" (phase default): still running after 4s`)
+		check.Equal(r.t, "the error", r.timed(4900*ms, r.Close).Error(), `stop "hung" (phase default): still running after 4s`)
 	}, runtime.WithShutdownBudget(5*time.Second))
 }
 
@@ -159,8 +160,8 @@ func TestABudgetCoversTheOperationThatCloseFindsRunning(t *testing.T) {
 		r.add("up", does{"stop": takes(500 * ms)})
 		r.add("hung", does{"start": r.hangs})
 		started := r.begin(r.Start)
-		says(r.t, r.timed(4500*ms, r.Close), `start "hung"`, "still running after 4s")
-		matches(r.t, started(), context.DeadlineExceeded)
+		check.ErrorContains(r.t, r.timed(4500*ms, r.Close), `start "hung"`, "still running after 4s")
+		check.ErrorIs(r.t, started(), context.DeadlineExceeded)
 		r.saw("start up, start hung, stop up")
 	}, runtime.WithShutdownBudget(5*time.Second))
 }
@@ -170,11 +171,11 @@ func TestALateReplyIsRecordedAndCountsForNoLaterOperation(t *testing.T) {
 		r.add("a", does{"stop": inTurn(func(context.Context) error { time.Sleep(1500 * ms); return errBoom }, takes(900*ms))})
 		late := events[phases.LateReply](r)
 		r.given(r.Start)
-		matches(r.t, r.Stop(r.ctx), context.DeadlineExceeded)
-		succeeds(r.t, r.timed(500*ms, r.Start))
-		succeeds(r.t, r.timed(900*ms, r.Stop))
-		equal(r.t, "late replies", len(late()), 1)
-		equal(r.t, "the outcome", late()[0].Outcome, phases.Outcome{Took: 1500 * ms, Err: errBoom})
+		check.ErrorIs(r.t, r.Stop(r.ctx), context.DeadlineExceeded)
+		check.NoError(r.t, r.timed(500*ms, r.Start))
+		check.NoError(r.t, r.timed(900*ms, r.Stop))
+		check.Equal(r.t, "late replies", len(late()), 1)
+		check.Equal(r.t, "the outcome", late()[0].Outcome, phases.Outcome{Took: 1500 * ms, Err: errBoom})
 	}, runtime.WithStopTimeout(time.Second))
 }
 
@@ -186,10 +187,10 @@ func TestALatePauseAndTheStopBehindItKeepTheirOwnErrors(t *testing.T) {
 		}))
 		late := events[phases.LateReply](r)
 		r.given(r.Start)
-		matches(r.t, r.Pause(r.ctx), context.DeadlineExceeded)
+		check.ErrorIs(r.t, r.Pause(r.ctx), context.DeadlineExceeded)
 		err := r.Close(r.ctx)
-		equal(r.t, "Close's error", failureIn(r.t, err).Err, errStop)
-		equal(r.t, "the late error", late()[0].Err, errBoom)
+		check.Equal(r.t, "Close's error", failureIn(r.t, err).Err, errStop)
+		check.Equal(r.t, "the late error", late()[0].Err, errBoom)
 	}, runtime.WithStopTimeout(time.Second))
 }
 
@@ -200,11 +201,11 @@ func TestTheEnvironmentWinsOverTheCode(t *testing.T) {
 			onFakeTime(t, func(r *rig) {
 				r.add("a", does{"stop": r.hangs})
 				r.given(r.Start)
-				matches(r.t, r.timed(3*time.Second, r.Close), context.DeadlineExceeded)
+				check.ErrorIs(r.t, r.timed(3*time.Second, r.Close), context.DeadlineExceeded)
 			}, runtime.WithStopTimeout(time.Minute), runtime.WithShutdownBudget(time.Minute))
 			for _, value := range []string{"30", "0", "-1s", "soon"} {
 				t.Setenv(name, value)
-				says(t, quietRuntime().Start(t.Context()), name+`="`+value+`"`, "such as 30s")
+				check.ErrorContains(t, quietRuntime().Start(t.Context()), name+`="`+value+`"`, "such as 30s")
 			}
 		})
 	}
@@ -216,8 +217,8 @@ func TestAPhaseOfManyBlockedStopsCostsOneTimeout(t *testing.T) {
 			r.add(strconv.Itoa(i), does{"stop": r.hangs}, runtime.Phase(1))
 		}
 		r.given(r.Start)
-		equal(r.t, "stragglers", strings.Count(r.timed(10*time.Second, r.Close).Error(), "still running"), 500)
-		equal(r.t, "stops", len(r.calls.take()), 500)
+		check.Equal(r.t, "stragglers", strings.Count(r.timed(10*time.Second, r.Close).Error(), "still running"), 500)
+		check.Equal(r.t, "stops", len(r.calls.take()), 500)
 	})
 }
 
@@ -225,7 +226,7 @@ func TestALaterDeadlineDoesNotStretchTheBudget(t *testing.T) {
 	onFakeTime(t, func(r *rig) {
 		r.add("a", does{"stop": r.hangs})
 		r.given(r.Start)
-		matches(r.t, r.timed(5*time.Second, func(context.Context) error { return r.Close(r.within(time.Hour)) }), context.DeadlineExceeded)
+		check.ErrorIs(r.t, r.timed(5*time.Second, func(context.Context) error { return r.Close(r.within(time.Hour)) }), context.DeadlineExceeded)
 	}, runtime.WithShutdownBudget(5*time.Second))
 }
 
@@ -233,8 +234,8 @@ func TestAStopThatWaitedOutItsBudgetInTheQueueGetsItAfresh(t *testing.T) {
 	onFakeTime(t, func(r *rig) {
 		r.add("a", does{"start": takes(6 * time.Second), "stop": takes(time.Second)})
 		started := r.begin(r.Start)
-		succeeds(r.t, r.timed(7*time.Second, r.Stop))
-		succeeds(r.t, started())
+		check.NoError(r.t, r.timed(7*time.Second, r.Stop))
+		check.NoError(r.t, started())
 	}, runtime.WithShutdownBudget(5*time.Second))
 }
 
@@ -244,9 +245,9 @@ func TestNoStopHookBeginsOnceAHungPeerHasSpentTheBudget(t *testing.T) {
 		r.Add("a", a)
 		r.given(r.Start)
 		child := worker()
-		succeeds(r.t, a.Tell(r.ctx, func(ctx context.Context) error { return errors.Join(child.Start(ctx), child.Tell(ctx, r.hangs)) }))
+		check.NoError(r.t, a.Tell(r.ctx, func(ctx context.Context) error { return errors.Join(child.Start(ctx), child.Tell(ctx, r.hangs)) }))
 		r.given()
-		matches(r.t, r.timed(5*time.Second, r.Close), context.DeadlineExceeded)
+		check.ErrorIs(r.t, r.timed(5*time.Second, r.Close), context.DeadlineExceeded)
 		r.saw("")
 	}, runtime.WithShutdownBudget(5*time.Second))
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/internal/testenv"
 )
 
@@ -47,12 +48,12 @@ func TestAStopsSpanHasItsFiguresAndAFewOfItsActors(t *testing.T) {
 		})
 		rt.Add("store", store)
 		rt.Add("g", g)
-		must(t, rt.Start(t.Context()))
+		check.NoError(t, rt.Start(t.Context()))
 		for key := range members {
-			must(t, g.Ref(key).Tell(t.Context(), takes(0)))
+			check.NoError(t, g.Ref(key).Tell(t.Context(), takes(0)))
 		}
 		synctest.Wait()
-		must(t, g.Ref(7).Tell(t.Context(), takes(time.Second)), g.Ref(7).Tell(t.Context(), takes(time.Second)),
+		check.NoError(t, g.Ref(7).Tell(t.Context(), takes(time.Second)), g.Ref(7).Tell(t.Context(), takes(time.Second)),
 			g.Ref(7).Tell(t.Context(), func(context.Context) error { return errors.New("bad message") }))
 		synctest.Wait()
 		_ = rt.Close(t.Context()) // the trace has its errors
@@ -82,8 +83,8 @@ func TestAStopOrAPauseThatRunsOutOfTimeNamesTheActorThatHung(t *testing.T) {
 				rt := newTraced(t)
 				g := actors.NewGroup(func(string) actors.Actor[job] { return worker{takes(0)} })
 				rt.Add("g", g)
-				must(t, rt.Start(t.Context()), g.Ref("hung").Tell(t.Context(), takes(time.Minute)))
-				must(t, g.Ref("its asker").Tell(t.Context(), func(ctx context.Context) error {
+				check.NoError(t, rt.Start(t.Context()), g.Ref("hung").Tell(t.Context(), takes(time.Minute)))
+				check.NoError(t, g.Ref("its asker").Tell(t.Context(), func(ctx context.Context) error {
 					ctx, cancel := context.WithTimeout(ctx, 12*time.Second)
 					defer cancel()
 					_, _ = actors.Ask(ctx, g.Ref("hung"), func(actors.Reply[int]) job { return takes(0) })
@@ -108,14 +109,14 @@ func TestAMessageFromASampledTraceGetsASpan(t *testing.T) {
 		rt := newTraced(t)
 		a := actors.New(func() actors.Actor[job] { return worker{takes(0)} })
 		rt.Add("a", a)
-		must(t, rt.Start(t.Context()), a.Tell(t.Context(), takes(time.Second)))
+		check.NoError(t, rt.Start(t.Context()), a.Tell(t.Context(), takes(time.Second)))
 		for name, j := range map[string]job{
 			"fine":   func(ctx context.Context) error { _, span := rt.tracer.Start(ctx, "query"); span.End(); return nil },
 			"error":  func(context.Context) error { return errors.New("no such account") },
 			"panics": func(context.Context) error { panic("boom") },
 		} {
 			ctx, request := rt.tracer.Start(t.Context(), name)
-			must(t, a.Tell(ctx, j))
+			check.NoError(t, a.Tell(ctx, j))
 			request.End()
 		}
 		time.Sleep(time.Minute)

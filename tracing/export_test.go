@@ -12,6 +12,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/runtime"
 )
 
@@ -26,7 +27,7 @@ func TestNoSpanOfTenThousandComponentsIsLost(t *testing.T) {
 		rt := newTraced(t)
 		rt.delay = 200 * time.Millisecond
 		rt.addMany(10_000, nil)
-		must(t, rt.Start(t.Context()), rt.Close(t.Context()))
+		check.NoError(t, rt.Start(t.Context()), rt.Close(t.Context()))
 		for _, root := range []string{"start", "close"} {
 			if n := len(rt.trace(t, root)); n != 10_002 {
 				t.Errorf("the trace of the %s has %d spans, want 10,002", root, n)
@@ -52,7 +53,7 @@ func TestTraceIsFlushedHoweverTheRuntimeEnds(t *testing.T) {
 				rt := newTraced(t)
 				rt.delay = 10 * time.Millisecond
 				rt.addMany(1, dawdle)
-				must(t, rt.Start(t.Context()))
+				check.NoError(t, rt.Start(t.Context()))
 				end(rt)
 				rt.trace(t, "close").Expect(t, "close", "close › phase 1", "close › phase 1 › stop c0")
 				time.Sleep(time.Minute)
@@ -75,11 +76,11 @@ func TestSilentCollectorCostsCloseASecondAtMostAndOtherOperationsNothing(t *test
 			rt, ctx := newTraced(t, runtime.WithTracerProvider(silent{sdktrace.NewTracerProvider()})), t.Context()
 			rt.addMany(components, nil)
 			began := time.Now()
-			must(t, rt.Start(ctx), rt.Pause(ctx), rt.Resume(ctx), rt.Restart(ctx))
+			check.NoError(t, rt.Start(ctx), rt.Pause(ctx), rt.Resume(ctx), rt.Restart(ctx))
 			if took := time.Since(began); took != 0 {
 				t.Errorf("%d components: the other operations took %v", components, took)
 			}
-			must(t, rt.Close(ctx))
+			check.NoError(t, rt.Close(ctx))
 			if took := time.Since(began); took == 0 || took > time.Second {
 				t.Errorf("%d components: Close took %v", components, took)
 			}
@@ -96,14 +97,14 @@ func TestSpansThatWaitForASilentCollectorAreNotHoardedAndKeepTheirTimes(t *testi
 		recorder := tracetest.NewSpanRecorder()
 		rt := newTraced(t, runtime.WithTracerProvider(silent{sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(recorder))}))
 		rt.addMany(3000, nil)
-		must(t, rt.Start(t.Context()))
+		check.NoError(t, rt.Start(t.Context()))
 		ended := time.Now()
 		time.Sleep(time.Second)
 		spans := recorder.Ended()
 		if last := spans[len(spans)-1].EndTime(); len(spans) != 3002 || !last.Equal(ended) {
 			t.Errorf("%d of 3,002 spans have ended, the last %v late", len(spans), last.Sub(ended))
 		}
-		must(t, rt.Close(t.Context()))
+		check.NoError(t, rt.Close(t.Context()))
 		time.Sleep(time.Minute)
 	})
 }
@@ -115,13 +116,13 @@ func TestPacingBeginsAgainAfterABacklogHasCleared(t *testing.T) {
 		rt.addMany(1000, nil)
 		for _, operation := range []func(context.Context) error{rt.Start, rt.Stop} {
 			recorder.Reset()
-			must(t, operation(t.Context()))
+			check.NoError(t, operation(t.Context()))
 			if n := len(recorder.Ended()); n > 512 {
 				t.Errorf("%d spans ended with no flush between", n)
 			}
 			time.Sleep(time.Second)
 		}
-		must(t, rt.Close(t.Context()))
+		check.NoError(t, rt.Close(t.Context()))
 		time.Sleep(time.Minute)
 	})
 }

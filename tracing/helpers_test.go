@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"go.opentelemetry.io/otel/codes"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
@@ -56,33 +55,7 @@ func newTraced(t *testing.T, opts ...runtime.Option) *traced {
 // trace returns the exported spans of the first trace whose root has that name.
 func (rt *traced) trace(t *testing.T, root string) testenv.Spans {
 	t.Helper()
-	var spans testenv.Spans
-	for _, s := range rt.GetSpans() {
-		span := testenv.Span{
-			TraceID: s.SpanContext.TraceID().String(), ID: s.SpanContext.SpanID().String(),
-			Name: s.Name, Failed: s.Status.Code == codes.Error, Attributes: map[string]string{},
-		}
-		if s.Parent.IsValid() {
-			span.ParentID = s.Parent.SpanID().String()
-		}
-		attrs := slices.Clone(s.Attributes)
-		for _, e := range s.Events {
-			attrs = append(attrs, e.Attributes...)
-		}
-		for _, kv := range attrs {
-			span.Attributes[string(kv.Key)] = kv.Value.String()
-		}
-		spans = append(spans, span)
-	}
+	spans := testenv.FromSDK(rt.GetSpans())
 	id := spans.Named(t, root).TraceID
 	return slices.DeleteFunc(spans, func(s testenv.Span) bool { return s.TraceID != id })
-}
-
-func must(t *testing.T, errs ...error) {
-	t.Helper()
-	for _, err := range errs {
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/internal/testenv"
 	"github.com/curtain/curtain/pause"
 	"github.com/curtain/curtain/runtime"
@@ -25,7 +26,7 @@ func TestEachOperationIsOneTraceOfPhasesAndComponents(t *testing.T) {
 		span.End()
 		return nil
 	}}, runtime.Phase(100))
-	must(t, rt.Start(ctx), rt.Pause(ctx), rt.Resume(ctx), rt.Close(ctx))
+	check.NoError(t, rt.Start(ctx), rt.Pause(ctx), rt.Resume(ctx), rt.Close(ctx))
 
 	rt.trace(t, "start").Expect(t, "start",
 		"start › phase 1 storage", "start › phase 1 storage › start cache",
@@ -53,7 +54,7 @@ func TestCloseCarriesItsTriggerAndBudget(t *testing.T) {
 func TestCallsCarryTheirTimeoutAndOutcome(t *testing.T) {
 	rt := newTraced(t, runtime.WithPhaseTimeout(100, 3*time.Second))
 	rt.Add("ledger", runtime.Hooks{}, runtime.Phase(100))
-	must(t, rt.Start(t.Context()), rt.Close(t.Context()))
+	check.NoError(t, rt.Start(t.Context()), rt.Close(t.Context()))
 	spans := rt.trace(t, "close")
 	spans.Named(t, "phase 100").Expect(t, "curtain.phase", "100")
 	for key, want := range map[string]string{"curtain.component": "ledger", "curtain.timeout": "3s", "curtain.outcome": "ok"} {
@@ -64,7 +65,7 @@ func TestCallsCarryTheirTimeoutAndOutcome(t *testing.T) {
 func TestHoldsAppearOnTheTrace(t *testing.T) {
 	rt, ctx := newTraced(t), t.Context()
 	rt.Add("poller", runtime.Hooks{})
-	must(t, rt.Start(ctx), rt.Hold(ctx, "offline"), rt.Hold(ctx, "follower", pause.Strict()), rt.Close(ctx))
+	check.NoError(t, rt.Start(ctx), rt.Hold(ctx, "offline"), rt.Hold(ctx, "follower", pause.Strict()), rt.Close(ctx))
 	rt.trace(t, "pause").Named(t, "pause").Expect(t, "curtain.trigger", "hold offline")
 	rt.trace(t, "close").Named(t, "close").Expect(t, "curtain.holds", `["offline","follower"]`)
 }
@@ -72,7 +73,7 @@ func TestHoldsAppearOnTheTrace(t *testing.T) {
 func TestOperationLinksToItsCallerAndIsNotItsChild(t *testing.T) {
 	rt := newTraced(t)
 	ctx, request := rt.tracer.Start(t.Context(), "request")
-	must(t, rt.Close(ctx))
+	check.NoError(t, rt.Close(ctx))
 	root := rt.GetSpans()[0]
 	if root.Parent.IsValid() || len(root.Links) != 1 || !root.Links[0].SpanContext.Equal(request.SpanContext()) {
 		t.Errorf("parent %v, links %v", root.Parent, root.Links)
@@ -87,10 +88,10 @@ func TestOnlyTheWorkOfStartingIsInTheStartsTrace(t *testing.T) {
 		later <- ctx
 		return nil
 	}}, runtime.Phase(1))
-	must(t, rt.Start(t.Context()))
+	check.NoError(t, rt.Start(t.Context()))
 	_, span := rt.tracer.Start(<-later, "query")
 	span.End()
-	must(t, rt.Close(t.Context()))
+	check.NoError(t, rt.Close(t.Context()))
 	rt.trace(t, "start").Expect(t, "start", "start › phase 1", "start › phase 1 › start db", "start › phase 1 › start db › connect")
 }
 
@@ -114,7 +115,7 @@ func TestFailureMarksItsSpanAndItsAncestorsOnly(t *testing.T) {
 				rt.Add("below", runtime.Hooks{}, runtime.Phase(1))
 				rt.Add("beside", runtime.Hooks{}, runtime.Phase(2))
 				rt.Add("culprit", runtime.Hooks{OnStop: c.stop}, runtime.Phase(2))
-				must(t, rt.Start(t.Context()))
+				check.NoError(t, rt.Start(t.Context()))
 				_ = rt.Close(t.Context())
 
 				spans := rt.trace(t, "close")
@@ -133,7 +134,7 @@ func TestFailureMarksItsSpanAndItsAncestorsOnly(t *testing.T) {
 func TestUsersTextCannotSpoilAnExport(t *testing.T) {
 	rt, ctx := newTraced(t), t.Context()
 	rt.Add("c", runtime.Hooks{OnStop: func(context.Context) error { panic("\xff" + strings.Repeat("é", 1<<20)) }}, runtime.Phase(1))
-	must(t, rt.Start(ctx))
+	check.NoError(t, rt.Start(ctx))
 	_ = rt.Hold(ctx, "bad \xff")
 	_ = rt.Close(ctx)
 	for _, span := range append(rt.trace(t, "pause"), rt.trace(t, "close")...) {

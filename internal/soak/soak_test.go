@@ -7,7 +7,6 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
-	"os"
 	goruntime "runtime"
 	"strconv"
 	"testing"
@@ -16,6 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/testenv"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/phases/scope"
 	"github.com/curtain/curtain/runtime"
@@ -69,12 +69,7 @@ func ask(ctx context.Context, to *actors.Ref[job]) error {
 type usage struct{ heap, goroutines, descriptors int }
 
 func measure() usage {
-	var m goruntime.MemStats
-	goruntime.GC()
-	goruntime.GC()
-	goruntime.ReadMemStats(&m)
-	open, _ := os.ReadDir("/dev/fd") // none are counted where there is no such folder
-	return usage{int(m.HeapAlloc), goruntime.NumGoroutine(), len(open)}
+	return usage{testenv.LiveHeap(), goruntime.NumGoroutine(), testenv.OpenDescriptors()}
 }
 
 func TestNothingGrows(t *testing.T) {

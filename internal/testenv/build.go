@@ -6,8 +6,8 @@ import (
 	"testing"
 )
 
-// Build compiles a main package, named as "go build" would have it, and
-// returns the path of the binary. Linking takes seconds, so subtests share one.
+// Build compiles the main package pkg, which is an argument for "go build", and returns the path of
+// the binary. Linking takes seconds, so subtests should share a binary.
 func Build(t testing.TB, pkg string) string {
 	t.Helper()
 	binary := filepath.Join(t.TempDir(), "program.exe") // Windows insists on the ending

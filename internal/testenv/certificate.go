@@ -10,21 +10,22 @@ import (
 	"time"
 )
 
-// SelfSigned returns a configuration with a certificate for loopback, which is its own authority.
+// SelfSigned returns a TLS configuration that presents a self-signed certificate for loopback, and
+// trusts that certificate.
 func SelfSigned(t testing.TB) *tls.Config {
 	t.Helper()
-	check := func(err error) {
+	must := func(err error) {
 		if err != nil {
 			t.Fatal(err)
 		}
 	}
 	public, private, err := ed25519.GenerateKey(nil)
-	check(err)
+	must(err)
 	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	check(err)
+	must(err)
 	leaf, err := x509.ParseCertificate(der)
-	check(err)
+	must(err)
 	roots := x509.NewCertPool()
 	roots.AddCert(leaf)
 	return &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: private}}}

@@ -5,28 +5,24 @@ import (
 	_ "embed"
 	"encoding/json"
 	"fmt"
-	"net"
 	"net/http"
 	"net/url"
 	"os/exec"
 	"testing"
 	"time"
-
-	"github.com/curtain/curtain/internal/ports"
 )
 
 //go:embed jaeger.yaml
 var jaegerConfig string
 
-// A Collector is a Jaeger v2 that runs for one test. What an exporter has
-// flushed to it can be read back at once.
+// A Collector is a Jaeger v2 that runs for one test. Spans can be read back as soon as an exporter has
+// flushed them.
 type Collector struct {
 	HTTP, GRPC string // values for OTEL_EXPORTER_OTLP_ENDPOINT
 	query      string
 }
 
-// Jaeger starts the jaeger on the PATH, on free loopback ports, and ends it
-// with the test.
+// Jaeger starts the program jaeger on free loopback ports, and kills the process when the test ends.
 func Jaeger(t testing.TB) *Collector {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), Program(t, "jaeger"), "--config", "env:CONFIG")
@@ -41,11 +37,11 @@ func Jaeger(t testing.TB) *Collector {
 	exited := make(chan struct{})
 	go func() {
 		defer close(exited)
-		_ = cmd.Wait() // it is killed
+		_ = cmd.Wait() // the test's context kills Jaeger, so the error says nothing
 	}()
 	t.Cleanup(func() { <-exited })
 
-	for !listening(addrs) {
+	for !allListening(addrs) {
 		select {
 		case <-exited:
 			t.Fatalf("jaeger did not start:\n%s", &log)
@@ -55,28 +51,7 @@ func Jaeger(t testing.TB) *Collector {
 	return &Collector{HTTP: "http://" + addrs[0], GRPC: "http://" + addrs[1], query: "http://" + addrs[2]}
 }
 
-// FreeAddrs returns n different loopback addresses at which nothing listens.
-func FreeAddrs(t testing.TB, n int) []string {
-	t.Helper()
-	addrs, err := ports.Free(n)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return addrs
-}
-
-func listening(addrs []string) bool {
-	for _, addr := range addrs {
-		conn, err := net.Dial("tcp", addr)
-		if err != nil {
-			return false
-		}
-		_ = conn.Close()
-	}
-	return true
-}
-
-// Trace returns the spans of one trace, or none if Jaeger does not know it.
+// Trace returns the spans of one trace, or nil if Jaeger does not know the id.
 func (c *Collector) Trace(t testing.TB, id string) Spans {
 	t.Helper()
 	return c.get(t, "/api/v3/traces/"+id)
@@ -95,6 +70,7 @@ func (c *Collector) Search(t testing.TB, service, name string) Spans {
 	}.Encode())
 }
 
+// get returns the spans with which Jaeger's query API answers a path.
 func (c *Collector) get(t testing.TB, path string) Spans {
 	t.Helper()
 	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}} // leaves no goroutine

@@ -25,7 +25,7 @@ type Database struct {
 	exited    chan struct{}
 }
 
-// Postgres starts a server, and ends it with the test.
+// Postgres starts a server, which is closed when the test ends.
 func Postgres(t testing.TB) *Database {
 	t.Helper()
 	Program(t, "initdb")
@@ -71,6 +71,7 @@ func NewDatabase() (*Database, error) {
 	return db, nil
 }
 
+// command prepares one of PostgreSQL's programs to work on this database.
 func (db *Database) command(program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
 	cmd.Dir = db.dir
@@ -81,7 +82,7 @@ func (db *Database) command(program string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// Start starts a server that has been stopped, and waits until it takes connections.
+// Start starts a server that has been stopped, and waits until the server accepts connections.
 func (db *Database) Start() error {
 	var log bytes.Buffer
 	server, exited := db.command("postgres", "-c", "listen_addresses=127.0.0.1", "-c", "unix_socket_directories="), make(chan struct{})
@@ -92,7 +93,7 @@ func (db *Database) Start() error {
 	db.server, db.exited = server, exited
 	go func() {
 		defer close(exited)
-		_ = server.Wait() // a signal ends it
+		_ = server.Wait() // only a signal ends the server
 	}()
 	for db.command("pg_isready", "--quiet").Run() != nil {
 		select {
@@ -110,9 +111,10 @@ func (db *Database) Stop() { db.signal(syscall.SIGINT) }
 // Crash ends the server at once, so that its next start has to recover from the log.
 func (db *Database) Crash() { db.signal(syscall.SIGQUIT) }
 
+// signal sends the server a signal, and waits for the server to exit.
 func (db *Database) signal(s os.Signal) {
 	if db.server != nil {
-		_ = db.server.Process.Signal(s) // it may have ended already
+		_ = db.server.Process.Signal(s) // the server may have ended already
 		<-db.exited
 	}
 }

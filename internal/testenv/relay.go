@@ -9,7 +9,7 @@ import (
 	"github.com/curtain/curtain/internal/cond"
 )
 
-// A Relay passes connections on loopback on to an address, so that a test can disturb them.
+// A Relay is a TCP proxy on loopback, with which a test can stall or break connections.
 type Relay struct {
 	Address string
 
@@ -19,7 +19,8 @@ type Relay struct {
 	conns   map[net.Conn]context.CancelFunc
 }
 
-// NewRelay returns a relay that lasts as long as the test, and the cleanups that are registered after it.
+// NewRelay returns a relay to an address. The relay closes when the test ends, after the cleanups that
+// are registered later.
 func NewRelay(t testing.TB, to string) *Relay {
 	t.Helper()
 	l, err := net.Listen("tcp", "127.0.0.1:0")
@@ -31,31 +32,33 @@ func NewRelay(t testing.TB, to string) *Relay {
 	var relaying sync.WaitGroup
 	t.Cleanup(func() { cancel(); _ = l.Close(); relaying.Wait() })
 	relaying.Go(func() {
-		for near, err := l.Accept(); err == nil; near, err = l.Accept() {
-			relaying.Go(func() { r.relay(ctx, near, to) })
+		for client, err := l.Accept(); err == nil; client, err = l.Accept() {
+			relaying.Go(func() { r.relay(ctx, client, to) })
 		}
 	})
 	return r
 }
 
-func (r *Relay) relay(ctx context.Context, near net.Conn, to string) {
-	defer near.Close()
-	far, err := net.Dial("tcp", to)
+// relay connects a client to the server, and copies both ways until either side closes.
+func (r *Relay) relay(ctx context.Context, client net.Conn, to string) {
+	defer client.Close()
+	server, err := net.Dial("tcp", to)
 	if err != nil {
 		return
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	context.AfterFunc(ctx, func() { _, _ = near.Close(), far.Close() })
-	r.locked(func() { r.conns[near] = cancel })
-	defer r.locked(func() { delete(r.conns, near) })
+	context.AfterFunc(ctx, func() { _, _ = client.Close(), server.Close() })
+	r.locked(func() { r.conns[client] = cancel })
+	defer r.locked(func() { delete(r.conns, client) })
 
 	var passing sync.WaitGroup
-	passing.Go(func() { defer cancel(); r.pass(ctx, far, near) })
-	passing.Go(func() { defer cancel(); r.pass(ctx, near, far) })
+	passing.Go(func() { defer cancel(); r.forward(ctx, server, client) })
+	passing.Go(func() { defer cancel(); r.forward(ctx, client, server) })
 	passing.Wait()
 }
 
-func (r *Relay) pass(ctx context.Context, to, from net.Conn) {
+// forward copies in one direction, and waits while the relay is cut.
+func (r *Relay) forward(ctx context.Context, to, from net.Conn) {
 	for buffer := make([]byte, 32<<10); ; {
 		n, err := from.Read(buffer)
 		if r.changed.Until(ctx, func() (open bool) { r.locked(func() { open = !r.cut }); return open }) != nil {
@@ -73,13 +76,13 @@ func (r *Relay) locked(f func()) {
 	f()
 }
 
-// Cut holds up all that the relay carries, as a partition would, or lets it go on.
+// Cut(true) stalls all traffic, as a network partition would. Cut(false) lets the traffic go on.
 func (r *Relay) Cut(cut bool) {
 	r.locked(func() { r.cut = cut })
 	r.changed.Notify()
 }
 
-// Reset breaks the connections that the relay has now.
+// Reset breaks every open connection. The relay still accepts new connections.
 func (r *Relay) Reset() {
 	r.locked(func() {
 		for _, cancel := range r.conns {

@@ -4,6 +4,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 )
 
 // A Span is one span as a collector holds it.
@@ -11,11 +14,34 @@ type Span struct {
 	TraceID, ID, ParentID string
 	Service, Name         string
 	Failed                bool
-	Attributes            map[string]string // its events' too
+	Attributes            map[string]string // the attributes of the span and of its events
 }
 
 // Spans are the spans of one or more traces.
 type Spans []Span
+
+// FromSDK converts the spans that a test has recorded in its own process. Service is left empty.
+func FromSDK(recorded tracetest.SpanStubs) Spans {
+	var spans Spans
+	for _, s := range recorded {
+		span := Span{
+			TraceID: s.SpanContext.TraceID().String(), ID: s.SpanContext.SpanID().String(),
+			Name: s.Name, Failed: s.Status.Code == codes.Error, Attributes: map[string]string{},
+		}
+		if s.Parent.IsValid() {
+			span.ParentID = s.Parent.SpanID().String()
+		}
+		attrs := slices.Clone(s.Attributes)
+		for _, e := range s.Events {
+			attrs = append(attrs, e.Attributes...)
+		}
+		for _, kv := range attrs {
+			span.Attributes[string(kv.Key)] = kv.Value.String()
+		}
+		spans = append(spans, span)
+	}
+	return spans
+}
 
 // Named returns the first span of that name, and fails the test if there is none.
 func (spans Spans) Named(t testing.TB, name string) Span {
@@ -49,7 +75,7 @@ func (spans Spans) Paths() []string {
 	return paths
 }
 
-// Expect fails the test unless these, in any order, are the spans' [Spans.Paths].
+// Expect fails the test unless [Spans.Paths] returns exactly these paths, in any order.
 func (spans Spans) Expect(t testing.TB, paths ...string) {
 	t.Helper()
 	if got, want := spans.Paths(), slices.Sorted(slices.Values(paths)); !slices.Equal(got, want) {

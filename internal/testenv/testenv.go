@@ -1,4 +1,5 @@
-// Package testenv finds, builds and starts the outside programs that some tests need.
+// Package testenv has what tests need from their surroundings: outside programs such as Jaeger and
+// PostgreSQL, loopback addresses and relays, certificates, and measures of the process.
 package testenv
 
 import (
@@ -7,8 +8,8 @@ import (
 	"testing"
 )
 
-// Program returns the path of a program. Without it the test is skipped, or
-// fails if it runs in CI.
+// Program returns the path of a program on the PATH. If the program is missing the test is skipped,
+// except in CI, where the test fails.
 func Program(t testing.TB, name string) string {
 	t.Helper()
 	path, err := exec.LookPath(name)

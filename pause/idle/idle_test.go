@@ -13,27 +13,28 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/pause"
 	"github.com/curtain/curtain/pause/idle"
-	"github.com/curtain/curtain/pause/internal/trial"
+	"github.com/curtain/curtain/pause/internal/pausetest"
 	"github.com/curtain/curtain/runtime"
 	"github.com/curtain/curtain/runtime/httpserver"
 )
 
-func TestMain(m *testing.M) { trial.Main(m) }
+func TestMain(m *testing.M) { pausetest.Main(m) }
 
 // A service has a handler that needs its db to be up throughout.
 type service struct {
 	*runtime.Runtime
 	t       *testing.T
-	db      trial.Worker
+	db      pausetest.Worker
 	watch   *idle.Watch
 	work    time.Duration
 	handler http.Handler
 }
 
 func newService(t *testing.T, quiet time.Duration) *service {
-	s := &service{Runtime: trial.Own(t, runtime.New()), t: t}
+	s := &service{Runtime: pausetest.CloseAtEnd(t, runtime.New()), t: t}
 	s.watch = idle.New(s.Runtime, quiet)
 	s.handler = s.watch.Middleware(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		up, starts := s.db.Up.Load(), s.db.Starts.Load()
@@ -49,11 +50,11 @@ func newService(t *testing.T, quiet time.Duration) *service {
 }
 
 // scenario runs on fake time, with a service whose quiet time is a minute.
-func scenario(t *testing.T, db trial.Hooks, test func(ctx context.Context, s *service)) {
+func scenario(t *testing.T, db pausetest.Hooks, test func(ctx context.Context, s *service)) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newService(t, time.Minute)
 		s.db.Hooks = db
-		trial.Must(t, s.Start(t.Context()))
+		check.NoError(t, s.Start(t.Context()))
 		test(t.Context(), s)
 	})
 }
@@ -80,7 +81,7 @@ func (s *service) after(d time.Duration, awake bool) {
 }
 
 func TestItSleepsWhenTheQuietTimeHasPassedSinceTheLastRequestEnded(t *testing.T) {
-	scenario(t, trial.Hooks{}, func(ctx context.Context, s *service) {
+	scenario(t, pausetest.Hooks{}, func(ctx context.Context, s *service) {
 		s.after(time.Minute-1, true)
 		s.work = 150 * time.Second
 		s.get(ctx, http.StatusOK, s.work)
@@ -93,7 +94,7 @@ func TestItSleepsWhenTheQuietTimeHasPassedSinceTheLastRequestEnded(t *testing.T)
 }
 
 func TestRequestsThatArriveAsItFallsAsleepShareOneWake(t *testing.T) {
-	db := trial.Hooks{OnStart: trial.Takes(time.Second), OnStop: trial.Takes(3 * time.Second)}
+	db := pausetest.Hooks{OnStart: pausetest.Sleeps(time.Second), OnStop: pausetest.Sleeps(3 * time.Second)}
 	scenario(t, db, func(ctx context.Context, s *service) {
 		s.after(time.Minute+time.Second, false)
 		var requests sync.WaitGroup
@@ -109,7 +110,7 @@ func TestRequestsThatArriveAsItFallsAsleepShareOneWake(t *testing.T) {
 }
 
 func TestClientThatGivesUpDoesNotAbandonTheWake(t *testing.T) {
-	db := trial.Hooks{OnStart: trial.Takes(5 * time.Second)}
+	db := pausetest.Hooks{OnStart: pausetest.Sleeps(5 * time.Second)}
 	scenario(t, db, func(ctx context.Context, s *service) {
 		s.after(time.Hour, false)
 		ctx, cancel := context.WithTimeout(ctx, time.Second)
@@ -121,22 +122,22 @@ func TestClientThatGivesUpDoesNotAbandonTheWake(t *testing.T) {
 
 func TestAnotherHoldOrAPauseAnswers503(t *testing.T) {
 	for _, asleep := range []bool{false, true} {
-		scenario(t, trial.Hooks{}, func(ctx context.Context, s *service) {
+		scenario(t, pausetest.Hooks{}, func(ctx context.Context, s *service) {
 			if asleep {
 				s.after(time.Hour, false)
 			}
-			trial.Must(s.t, s.Hold(ctx, "maintenance"))
+			check.NoError(s.t, s.Hold(ctx, "maintenance"))
 			s.get(ctx, http.StatusServiceUnavailable, 0)
-			trial.Must(s.t, s.Release(ctx, "maintenance"), s.Pause(ctx))
+			check.NoError(s.t, s.Release(ctx, "maintenance"), s.Pause(ctx))
 			s.get(ctx, http.StatusServiceUnavailable, 0)
-			trial.Must(s.t, s.Resume(ctx), s.Hold(ctx, "memory", pause.Only("cache")))
+			check.NoError(s.t, s.Resume(ctx), s.Hold(ctx, "memory", pause.Only("cache")))
 			s.get(ctx, http.StatusOK, 0)
 		})
 	}
 }
 
 func TestRequestWaitsOutARestart(t *testing.T) {
-	db := trial.Hooks{OnStart: trial.Takes(time.Second)}
+	db := pausetest.Hooks{OnStart: pausetest.Sleeps(time.Second)}
 	scenario(t, db, func(ctx context.Context, s *service) {
 		go func() { _ = s.Restart(ctx) }()
 		s.after(0, false)
@@ -145,7 +146,7 @@ func TestRequestWaitsOutARestart(t *testing.T) {
 }
 
 func TestWakeThatFailsIsTriedAgainByTheNextRequest(t *testing.T) {
-	db := trial.Hooks{OnStart: trial.FailsAt(2, errors.New("no route"))}
+	db := pausetest.Hooks{OnStart: pausetest.FailsAtCall(2, errors.New("no route"))}
 	scenario(t, db, func(ctx context.Context, s *service) {
 		s.after(time.Hour, false)
 		s.get(ctx, http.StatusServiceUnavailable, 0)
@@ -155,36 +156,36 @@ func TestWakeThatFailsIsTriedAgainByTheNextRequest(t *testing.T) {
 
 func TestRequestsDuringADrainAreServedUnlessItWasAsleep(t *testing.T) {
 	for quiet, status := range map[time.Duration]int{0: http.StatusOK, time.Hour: http.StatusServiceUnavailable} {
-		scenario(t, trial.Hooks{}, func(ctx context.Context, s *service) {
-			trial.Must(s.t, s.Attach(ctx, "api", runtime.Hooks{OnStop: func(context.Context) error {
+		scenario(t, pausetest.Hooks{}, func(ctx context.Context, s *service) {
+			check.NoError(s.t, s.Attach(ctx, "api", runtime.Hooks{OnStop: func(context.Context) error {
 				s.get(ctx, status, 0)
 				s.get(ctx, status, 0)
 				return nil
 			}}, runtime.NotPauseable()))
 			time.Sleep(quiet)
-			trial.Must(s.t, s.Close(ctx))
+			check.NoError(s.t, s.Close(ctx))
 		})
 	}
 }
 
 func TestWatchThatStopsLeavesNoHold(t *testing.T) {
-	scenario(t, trial.Hooks{}, func(ctx context.Context, s *service) {
+	scenario(t, pausetest.Hooks{}, func(ctx context.Context, s *service) {
 		s.after(time.Hour, false)
-		trial.Must(s.t, s.Stop(ctx))
+		check.NoError(s.t, s.Stop(ctx))
 		s.after(0, false)
-		trial.Must(s.t, s.Start(ctx))
+		check.NoError(s.t, s.Start(ctx))
 		s.after(0, true)
 		s.after(time.Hour, false)
-		trial.Must(s.t, s.Remove(ctx, "idle"))
+		check.NoError(s.t, s.Remove(ctx, "idle"))
 		s.after(time.Hour, true)
 	})
 }
 
 func TestEndMayBeCalledTwice(t *testing.T) {
-	scenario(t, trial.Hooks{}, func(ctx context.Context, s *service) {
+	scenario(t, pausetest.Hooks{}, func(ctx context.Context, s *service) {
 		first, err1 := s.watch.Begin(ctx)
 		second, err2 := s.watch.Begin(ctx)
-		trial.Must(s.t, err1, err2)
+		check.NoError(s.t, err1, err2)
 		first()
 		first()
 		s.after(time.Hour, true)
@@ -194,8 +195,8 @@ func TestEndMayBeCalledTwice(t *testing.T) {
 }
 
 func TestMistakesFailTheStart(t *testing.T) {
-	for want, w := range map[string]*idle.Watch{"runtime is nil": new(idle.Watch), "must be positive": idle.New(trial.Own(t, runtime.New()), 0)} {
-		rt := trial.Own(t, runtime.New())
+	for want, w := range map[string]*idle.Watch{"runtime is nil": new(idle.Watch), "must be positive": idle.New(pausetest.CloseAtEnd(t, runtime.New()), 0)} {
+		rt := pausetest.CloseAtEnd(t, runtime.New())
 		rt.Add("idle", w)
 		_, beginErr := w.Begin(t.Context())
 		if err := rt.Start(t.Context()); strings.Count(fmt.Sprint(err, beginErr), want) != 2 {
@@ -208,7 +209,7 @@ func TestNoRequestIsLostBetweenFallingAsleepAndWaking(t *testing.T) {
 	s := newService(t, 50*time.Microsecond)
 	api := httpserver.New(&http.Server{Addr: "127.0.0.1:0", Handler: s.handler})
 	s.Add("api", api)
-	trial.Must(t, s.Start(t.Context()))
+	check.NoError(t, s.Start(t.Context()))
 	defer http.DefaultClient.CloseIdleConnections()
 	var clients sync.WaitGroup
 	for range 3 {

@@ -8,8 +8,9 @@ import (
 	"time"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/pause/idle"
-	"github.com/curtain/curtain/pause/internal/trial"
+	"github.com/curtain/curtain/pause/internal/pausetest"
 	"github.com/curtain/curtain/pause/schedule"
 	"github.com/curtain/curtain/phases/scope"
 	"github.com/curtain/curtain/runtime"
@@ -40,28 +41,28 @@ func TestTheRuntimeFallsAsleepOnlyWhenWorkIsOver(t *testing.T) {
 		begin func(a, b *actors.Ref[job]) job
 		awake time.Duration
 	}{
-		"a long message":                  {func(_, _ *actors.Ref[job]) job { return trial.Takes(long) }, long},
+		"a long message":                  {func(_, _ *actors.Ref[job]) job { return pausetest.Sleeps(long) }, long},
 		"messages that go back and forth": {func(a, b *actors.Ref[job]) job { return relay(a, b, long) }, long},
 		"a message's task": {func(_, _ *actors.Ref[job]) job {
-			return func(ctx context.Context) error { return scope.Go(ctx, "export", trial.Takes(long)) }
+			return func(ctx context.Context) error { return scope.Go(ctx, "export", pausetest.Sleeps(long)) }
 		}, long},
 		"but not ticks, though they send messages": {func(_, b *actors.Ref[job]) job {
 			return func(ctx context.Context) error {
-				return actors.Every(ctx, "poll", time.Second, job(func(ctx context.Context) error { return b.Tell(ctx, trial.Takes(time.Millisecond)) }))
+				return actors.Every(ctx, "poll", time.Second, job(func(ctx context.Context) error { return b.Tell(ctx, pausetest.Sleeps(time.Millisecond)) }))
 			}
 		}, quiet},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				rt, a, b := trial.Own(t, runtime.New()), newWorker(), newWorker()
+				rt, a, b := pausetest.CloseAtEnd(t, runtime.New()), newWorker(), newWorker()
 				rt.Add("a", a)
 				rt.Add("b", b)
 				rt.Add("idle", idle.New(rt, quiet))
-				trial.Must(t, rt.Start(t.Context()), a.Tell(t.Context(), c.begin(a, b)))
+				check.NoError(t, rt.Start(t.Context()), a.Tell(t.Context(), c.begin(a, b)))
 				time.Sleep(c.awake - time.Second)
-				trial.Running(t, rt, "a", "b", "idle")
+				pausetest.ExpectRunning(t, rt, "a", "b", "idle")
 				time.Sleep(2 * time.Second)
-				trial.Running(t, rt, "idle")
+				pausetest.ExpectRunning(t, rt, "idle")
 			})
 		})
 	}
@@ -70,17 +71,17 @@ func TestTheRuntimeFallsAsleepOnlyWhenWorkIsOver(t *testing.T) {
 func TestAScheduledRunInHandPutsOffTheSleepAndResetsNoQuietTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var finished atomic.Int32
-		rt := trial.Own(t, runtime.New())
+		rt := pausetest.CloseAtEnd(t, runtime.New())
 		rt.Add("report", runtime.Func(schedule.Every(50*time.Second, func(ctx context.Context) error {
-			if trial.Takes(40*time.Second)(ctx) == nil {
+			if pausetest.Sleeps(40*time.Second)(ctx) == nil {
 				finished.Add(1)
 			}
 			return nil
 		})))
 		rt.Add("idle", idle.New(rt, time.Minute))
-		trial.Must(t, rt.Start(t.Context()))
+		check.NoError(t, rt.Start(t.Context()))
 		time.Sleep(91 * time.Second)
-		trial.Running(t, rt, "idle")
+		pausetest.ExpectRunning(t, rt, "idle")
 		if n := finished.Load(); n != 1 {
 			t.Errorf("%d runs finished, want 1", n)
 		}

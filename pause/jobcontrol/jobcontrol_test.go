@@ -19,7 +19,8 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
 	"github.com/curtain/curtain/actors"
-	"github.com/curtain/curtain/pause/internal/trial"
+	"github.com/curtain/curtain/internal/check"
+	"github.com/curtain/curtain/pause/internal/pausetest"
 	"github.com/curtain/curtain/pause/jobcontrol"
 	"github.com/curtain/curtain/runtime"
 )
@@ -29,7 +30,7 @@ func TestMain(m *testing.M) {
 		fmt.Println("exit:", child())
 		return
 	}
-	trial.Main(m)
+	pausetest.Main(m)
 }
 
 // pauses is an exporter that prints a line for the trace of each pause.
@@ -104,7 +105,7 @@ func launch(t *testing.T, attr *syscall.SysProcAttr, wrapper ...string) *job {
 	cmd.Stderr, cmd.SysProcAttr = os.Stderr, attr
 	input, inErr := cmd.StdinPipe()
 	output, outErr := cmd.StdoutPipe()
-	trial.Must(t, inErr, outErr, cmd.Start())
+	check.NoError(t, inErr, outErr, cmd.Start())
 	t.Cleanup(func() {
 		cancel()
 		_ = cmd.Wait()
@@ -112,7 +113,7 @@ func launch(t *testing.T, attr *syscall.SysProcAttr, wrapper ...string) *job {
 	return &job{t, cmd, input, bufio.NewScanner(output)}
 }
 
-func (j *job) send(s syscall.Signal) { trial.Must(j.t, j.cmd.Process.Signal(s)) }
+func (j *job) send(s syscall.Signal) { check.NoError(j.t, j.cmd.Process.Signal(s)) }
 func (j *job) answer(line string)    { fmt.Fprintln(j.input, line) }
 
 func (j *job) says(lines ...string) {
@@ -144,7 +145,7 @@ func (j *job) pausesOn(s syscall.Signal, answer string) {
 func (j *job) exitsCleanly() {
 	j.t.Helper()
 	j.says("exit: <nil>")
-	trial.Must(j.t, j.cmd.Wait())
+	check.NoError(j.t, j.cmd.Wait())
 }
 
 func TestCtrlZPausesInOrderFlushesTheTraceAndReallySuspends(t *testing.T) {
@@ -216,17 +217,17 @@ func TestFgDuringThePauseCallsOffTheSuspension(t *testing.T) {
 }
 
 func TestRemovedBindingLeavesNoHold(t *testing.T) {
-	rt, ctx, stopped := trial.Own(t, runtime.New()), t.Context(), make(chan struct{}, 2)
+	rt, ctx, stopped := pausetest.CloseAtEnd(t, runtime.New()), t.Context(), make(chan struct{}, 2)
 	rt.Add("worker", runtime.Hooks{OnStop: func(context.Context) error { stopped <- struct{}{}; return nil }})
 	rt.Add("signals", jobcontrol.Bind(rt, "maintenance", syscall.SIGUSR1, syscall.SIGUSR2))
-	trial.Must(t, rt.Start(ctx), syscall.Kill(os.Getpid(), syscall.SIGUSR1))
+	check.NoError(t, rt.Start(ctx), syscall.Kill(os.Getpid(), syscall.SIGUSR1))
 	<-stopped
-	trial.Must(t, rt.Remove(ctx, "signals"), rt.AwaitRunning(ctx))
-	trial.Running(t, rt, "worker")
+	check.NoError(t, rt.Remove(ctx, "signals"), rt.AwaitRunning(ctx))
+	pausetest.ExpectRunning(t, rt, "worker")
 }
 
 func TestMistakesFailTheStart(t *testing.T) {
-	other := trial.Own(t, runtime.New())
+	other := pausetest.CloseAtEnd(t, runtime.New())
 	for _, c := range []struct {
 		binding *jobcontrol.Binding
 		want    string
@@ -236,7 +237,7 @@ func TestMistakesFailTheStart(t *testing.T) {
 		{jobcontrol.Bind(other, "r", nil, syscall.SIGUSR2), "two different signals"},
 		{jobcontrol.Bind(other, "r", syscall.SIGUSR2, syscall.SIGUSR2), "two different signals"},
 	} {
-		rt := trial.Own(t, runtime.New())
+		rt := pausetest.CloseAtEnd(t, runtime.New())
 		rt.Add("signals", c.binding)
 		if err := rt.Start(t.Context()); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("got %v, want %q", err, c.want)

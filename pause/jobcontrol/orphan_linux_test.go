@@ -8,15 +8,15 @@ import (
 	"testing"
 	"time"
 
-	"github.com/curtain/curtain/pause/internal/trial"
+	"github.com/curtain/curtain/internal/check"
 )
 
 // ignoresCtrlZ signals pid, and sees that the child then closes with no trace of a pause.
 func (j *job) ignoresCtrlZ(pid int) {
 	j.t.Helper()
-	trial.Must(j.t, syscall.Kill(pid, syscall.SIGTSTP))
+	check.NoError(j.t, syscall.Kill(pid, syscall.SIGTSTP))
 	time.Sleep(100 * time.Millisecond) // for the pause that must not come
-	trial.Must(j.t, syscall.Kill(pid, syscall.SIGTERM))
+	check.NoError(j.t, syscall.Kill(pid, syscall.SIGTERM))
 	j.says("feed down", "db stopping")
 	j.answer("")
 	j.says("exit: <nil>")
@@ -46,12 +46,12 @@ func TestCtrlZIsIgnoredByAJobWhoseShellHasGone(t *testing.T) {
 	var pid int
 	j.output.Scan()
 	_, err := fmt.Sscan(j.output.Text(), &pid)
-	trial.Must(t, err)
+	check.NoError(t, err)
 	child, err := os.FindProcess(pid)
-	trial.Must(t, err)
+	check.NoError(t, err)
 	t.Cleanup(func() { _ = child.Kill() })
 	j.says("feed up")
 	_, err = j.cmd.Process.Wait()
-	trial.Must(t, err)
+	check.NoError(t, err)
 	j.ignoresCtrlZ(pid)
 }

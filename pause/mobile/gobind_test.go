@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/internal/testenv"
-	"github.com/curtain/curtain/pause/internal/trial"
 )
 
 const module = "github.com/curtain/curtain"
@@ -28,11 +28,11 @@ func TestGobindAcceptsTheFacade(t *testing.T) {
 	info, infoErr := buildinfo.ReadFile(gobind)
 	root, rootErr := filepath.Abs("../..")
 	sums, sumsErr := os.ReadFile("../../go.sum")
-	trial.Must(t, infoErr, rootErr, sumsErr)
+	check.NoError(t, infoErr, rootErr, sumsErr)
 	for name, text := range map[string]string{
 		"go.mod": fmt.Sprintf(appModule, info.Main.Version, module, root), "go.sum": string(sums), "app.go": appSource,
 	} {
-		trial.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+		check.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 	}
 	cmd := exec.CommandContext(t.Context(), gobind, "-lang=go,java,objc", "-outdir=out", ".", module+"/pause/mobile")
 	cmd.Dir = dir

@@ -9,13 +9,14 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/curtain/curtain/pause/internal/trial"
+	"github.com/curtain/curtain/internal/check"
+	"github.com/curtain/curtain/pause/internal/pausetest"
 	"github.com/curtain/curtain/pause/mobile"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/runtime"
 )
 
-func TestMain(m *testing.M) { trial.Main(m) }
+func TestMain(m *testing.M) { pausetest.Main(m) }
 
 // results is a Completion, as a host would implement it.
 type results chan error
@@ -26,14 +27,14 @@ type host struct {
 	*mobile.App
 	t      *testing.T
 	rt     *runtime.Runtime
-	worker trial.Worker
+	worker pausetest.Worker
 	done   results
 }
 
 // launch runs a test on fake time, with an app that has started.
 func launch(t *testing.T, test func(*host)) {
 	synctest.Test(t, func(t *testing.T) {
-		h := &host{t: t, rt: trial.Own(t, runtime.New(runtime.WithStopTimeout(time.Minute))), done: make(results, 1000)}
+		h := &host{t: t, rt: pausetest.CloseAtEnd(t, runtime.New(runtime.WithStopTimeout(time.Minute))), done: make(results, 1000)}
 		h.rt.Add("worker", &h.worker)
 		h.App = mobile.New(h.rt)
 		h.Start(h.done)
@@ -56,12 +57,12 @@ func (h *host) expect(want error, after time.Duration) {
 
 func TestCallsReturnAtOnceAndReportInOrder(t *testing.T) {
 	launch(t, func(h *host) {
-		h.worker.Hooks = trial.Hooks{OnStart: trial.Takes(time.Second), OnStop: trial.Takes(2 * time.Second)}
+		h.worker.Hooks = pausetest.Hooks{OnStart: pausetest.Sleeps(time.Second), OnStop: pausetest.Sleeps(2 * time.Second)}
 		h.Background(5, h.done)
 		h.Foreground(h.done)
 		h.expect(nil, 2*time.Second)
 		h.expect(nil, time.Second)
-		trial.Running(h.t, h.rt, "worker")
+		pausetest.ExpectRunning(h.t, h.rt, "worker")
 		h.Terminate(0, h.done)
 		h.expect(nil, 2*time.Second)
 		h.Foreground(h.done)
@@ -71,7 +72,7 @@ func TestCallsReturnAtOnceAndReportInOrder(t *testing.T) {
 
 func TestFlickingBetweenAppsCostsOneCycle(t *testing.T) {
 	launch(t, func(h *host) {
-		h.worker.OnStop = trial.Takes(time.Second)
+		h.worker.OnStop = pausetest.Sleeps(time.Second)
 		for range 100 {
 			h.Background(5, nil)
 			h.Foreground(nil)
@@ -87,14 +88,14 @@ func TestFlickingBetweenAppsCostsOneCycle(t *testing.T) {
 func TestGoingDownCutsShortASlowResume(t *testing.T) {
 	for _, down := range []func(*mobile.App, float64, mobile.Completion){(*mobile.App).Background, (*mobile.App).Terminate} {
 		launch(t, func(h *host) {
-			h.worker.OnStart = trial.Takes(time.Hour)
+			h.worker.OnStart = pausetest.Sleeps(time.Hour)
 			h.Background(5, nil)
 			h.Foreground(h.done)
 			synctest.Wait()
 			down(h.App, 5, h.done)
 			h.expect(nil, 0)
 			h.expect(nil, 0)
-			trial.Running(h.t, h.rt)
+			pausetest.ExpectRunning(h.t, h.rt)
 		})
 	}
 }
@@ -102,7 +103,7 @@ func TestGoingDownCutsShortASlowResume(t *testing.T) {
 func TestTimeThatTheOSAllowsIsTheBudget(t *testing.T) {
 	for _, down := range []func(*mobile.App, float64, mobile.Completion){(*mobile.App).Background, (*mobile.App).Terminate} {
 		launch(t, func(h *host) {
-			h.worker.OnStop = func(context.Context) error { return trial.Takes(time.Minute)(h.t.Context()) }
+			h.worker.OnStop = func(context.Context) error { return pausetest.Sleeps(time.Minute)(h.t.Context()) }
 			began := time.Now()
 			down(h.App, 5, h.done)
 			err := <-h.done
@@ -115,8 +116,8 @@ func TestTimeThatTheOSAllowsIsTheBudget(t *testing.T) {
 
 func TestBackgroundBehindASlowStartReportsInTimeAndStillPauses(t *testing.T) {
 	launch(t, func(h *host) {
-		trial.Must(h.t, h.rt.Stop(h.t.Context()))
-		h.worker.OnStart = trial.Takes(10 * time.Second)
+		check.NoError(h.t, h.rt.Stop(h.t.Context()))
+		h.worker.OnStart = pausetest.Sleeps(10 * time.Second)
 		h.Start(nil)
 		h.Background(5, h.done)
 		h.expect(context.DeadlineExceeded, 4500*time.Millisecond)
@@ -130,13 +131,13 @@ func TestBackgroundBehindASlowStartReportsInTimeAndStillPauses(t *testing.T) {
 func TestForegroundThatFailsCanBeCalledAgain(t *testing.T) {
 	launch(t, func(h *host) {
 		offline := errors.New("offline")
-		h.worker.OnStart = trial.FailsAt(1, offline)
+		h.worker.OnStart = pausetest.FailsAtCall(1, offline)
 		h.Background(0, nil)
 		h.Foreground(h.done)
 		h.Foreground(h.done)
 		h.expect(offline, 0)
 		h.expect(nil, 0)
-		trial.Running(h.t, h.rt, "worker")
+		pausetest.ExpectRunning(h.t, h.rt, "worker")
 	})
 }
 
@@ -147,7 +148,7 @@ func TestOddTimesStillPause(t *testing.T) {
 			if err := <-h.done; (err != nil) != mistake {
 				h.t.Errorf("%v seconds: %v", seconds, err)
 			}
-			trial.Running(h.t, h.rt)
+			pausetest.ExpectRunning(h.t, h.rt)
 		})
 	}
 }
@@ -156,7 +157,7 @@ func TestOnIOSTerminateReturnsOnceClosedAndWithinFiveSeconds(t *testing.T) {
 	for stop, want := range map[time.Duration]error{2 * time.Second: nil, time.Minute: context.DeadlineExceeded} {
 		launch(t, func(h *host) {
 			h.ActAsOnIOS()
-			h.worker.OnStop = trial.Takes(stop)
+			h.worker.OnStop = pausetest.Sleeps(stop)
 			uiThread, began := make(results), time.Now() // hears nothing until Terminate has returned
 			h.Terminate(0, uiThread)
 			if took := time.Since(began); h.rt.State() != phases.StateClosed || took >= 5*time.Second {

@@ -8,7 +8,8 @@ import (
 	"time"
 	_ "time/tzdata"
 
-	"github.com/curtain/curtain/pause/internal/trial"
+	"github.com/curtain/curtain/internal/check"
+	"github.com/curtain/curtain/pause/internal/pausetest"
 	"github.com/curtain/curtain/pause/schedule"
 	"github.com/curtain/curtain/runtime"
 )
@@ -33,17 +34,17 @@ func TestCronFollowsTheClocksOfItsZone(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			zone, zoneErr := time.LoadLocation(c.zone)
 			from, fromErr := time.ParseInLocation("2006-01-02 15:04", c.from, zone)
-			trial.Must(t, zoneErr, fromErr)
+			check.NoError(t, zoneErr, fromErr)
 			synctest.Test(t, func(t *testing.T) {
 				time.Sleep(time.Until(from))
-				rt, runs := trial.Own(t, runtime.New()), []string{}
+				rt, runs := pausetest.CloseAtEnd(t, runtime.New()), []string{}
 				rt.Add("job", runtime.Func(schedule.Cron(c.spec, zone, func(ctx context.Context) error {
 					if runs = append(runs, time.Now().In(zone).Format("Jan 2 15:04 -0700")); len(runs) > strings.Count(c.want, ",") {
 						return rt.Close(ctx)
 					}
 					return nil
 				})))
-				trial.Must(t, rt.Start(t.Context()))
+				check.NoError(t, rt.Start(t.Context()))
 				<-rt.Done()
 				if got := strings.Join(runs, ", "); got != c.want {
 					t.Errorf("got %s, want %s; %v", got, c.want, rt.Err())
@@ -55,20 +56,20 @@ func TestCronFollowsTheClocksOfItsZone(t *testing.T) {
 
 func TestCronMakesUpForAPauseOrASlowRunWithOneRun(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) { // the fake clock starts at midnight
-		rt, ctx, runs := trial.Own(t, runtime.New()), t.Context(), []string{}
+		rt, ctx, runs := pausetest.CloseAtEnd(t, runtime.New()), t.Context(), []string{}
 		rt.Add("job", runtime.Func(schedule.Cron("@hourly", time.UTC, func(context.Context) error {
 			if runs = append(runs, time.Now().UTC().Format("15:04")); len(runs) == 2 {
 				time.Sleep(135 * time.Minute)
 			}
 			return nil
 		})))
-		trial.Must(t, rt.Start(ctx))
+		check.NoError(t, rt.Start(ctx))
 		synctest.Wait()
-		trial.Must(t, rt.Pause(ctx))
+		check.NoError(t, rt.Pause(ctx))
 		time.Sleep(210 * time.Minute)
-		trial.Must(t, rt.Resume(ctx))
+		check.NoError(t, rt.Resume(ctx))
 		time.Sleep(4 * time.Hour)
-		trial.Must(t, rt.Close(ctx))
+		check.NoError(t, rt.Close(ctx))
 		if got, want := strings.Join(runs, " "), "03:30 04:00 06:15 07:00"; got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}

@@ -9,12 +9,13 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/curtain/curtain/pause/internal/trial"
+	"github.com/curtain/curtain/internal/check"
+	"github.com/curtain/curtain/pause/internal/pausetest"
 	"github.com/curtain/curtain/pause/schedule"
 	"github.com/curtain/curtain/runtime"
 )
 
-func TestMain(m *testing.M) { trial.Main(m) }
+func TestMain(m *testing.M) { pausetest.Main(m) }
 
 func TestWhenRunsHappen(t *testing.T) {
 	const s = time.Second
@@ -33,24 +34,24 @@ func TestWhenRunsHappen(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				rt, ctx, zero := trial.Own(t, runtime.New()), t.Context(), time.Now()
+				rt, ctx, zero := pausetest.CloseAtEnd(t, runtime.New()), t.Context(), time.Now()
 				var runs []string
 				rt.Add("job", runtime.Func(schedule.Every(10*s, func(ctx context.Context) error {
 					began := time.Since(zero)
-					err := trial.Takes(c.run)(ctx)
+					err := pausetest.Sleeps(c.run)(ctx)
 					runs = append(runs, fmt.Sprintf("%v-%v", began, time.Since(zero)))
 					return err
 				})))
-				trial.Must(t, rt.Start(ctx))
+				check.NoError(t, rt.Start(ctx))
 				for i, d := range c.spell {
 					if i%2 == 0 {
-						trial.Must(t, rt.Resume(ctx))
+						check.NoError(t, rt.Resume(ctx))
 					} else {
-						trial.Must(t, rt.Pause(ctx))
+						check.NoError(t, rt.Pause(ctx))
 					}
 					time.Sleep(d)
 				}
-				trial.Must(t, rt.Close(ctx))
+				check.NoError(t, rt.Close(ctx))
 				if got := fmt.Sprint(runs); got != c.want {
 					t.Errorf("got %s, want %s", got, c.want)
 				}
@@ -60,22 +61,22 @@ func TestWhenRunsHappen(t *testing.T) {
 }
 
 func TestErrorsAndMistakesFailTheComponent(t *testing.T) {
-	shared := schedule.Every(time.Second, trial.Takes(0))
+	shared := schedule.Every(time.Second, pausetest.Sleeps(0))
 	for want, bodies := range map[string][]func(context.Context) error{
-		"disk full":        {schedule.Every(time.Second, trial.FailsAt(3, errors.New("disk full")))},
-		"must be positive": {schedule.Every(0, trial.Takes(0))},
+		"disk full":        {schedule.Every(time.Second, pausetest.FailsAtCall(3, errors.New("disk full")))},
+		"must be positive": {schedule.Every(0, pausetest.Sleeps(0))},
 		"is nil":           {schedule.Every(time.Second, nil)},
-		"zone is nil":      {schedule.Cron("@daily", nil, trial.Takes(0))},
-		`"0 25 * * *"`:     {schedule.Cron("0 25 * * *", time.UTC, trial.Takes(0))},
-		"5 fields":         {schedule.Cron("0 0 2 * * *", time.UTC, trial.Takes(0))},
-		"empty":            {schedule.Cron(" ", time.UTC, trial.Takes(0))},
-		"no date matches":  {schedule.Cron("0 0 30 2 *", time.UTC, trial.Takes(0))},
-		"use Every":        {schedule.Cron("@every 1h", time.UTC, trial.Takes(0))},
-		"as an argument":   {schedule.Cron("CRON_TZ=UTC @daily", time.UTC, trial.Takes(0))},
+		"zone is nil":      {schedule.Cron("@daily", nil, pausetest.Sleeps(0))},
+		`"0 25 * * *"`:     {schedule.Cron("0 25 * * *", time.UTC, pausetest.Sleeps(0))},
+		"5 fields":         {schedule.Cron("0 0 2 * * *", time.UTC, pausetest.Sleeps(0))},
+		"empty":            {schedule.Cron(" ", time.UTC, pausetest.Sleeps(0))},
+		"no date matches":  {schedule.Cron("0 0 30 2 *", time.UTC, pausetest.Sleeps(0))},
+		"use Every":        {schedule.Cron("@every 1h", time.UTC, pausetest.Sleeps(0))},
+		"as an argument":   {schedule.Cron("CRON_TZ=UTC @daily", time.UTC, pausetest.Sleeps(0))},
 		"already running":  {shared, shared},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			rt := trial.Own(t, runtime.New())
+			rt := pausetest.CloseAtEnd(t, runtime.New())
 			for i, body := range bodies {
 				rt.Add(fmt.Sprint("job", i), runtime.Func(body))
 			}

@@ -17,12 +17,13 @@ import (
 	testpb "google.golang.org/grpc/interop/grpc_testing"
 	"google.golang.org/grpc/tap"
 
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/runtime"
 	"github.com/curtain/curtain/runtime/grpcserver"
-	"github.com/curtain/curtain/runtime/internal/rig"
+	"github.com/curtain/curtain/runtime/internal/servertest"
 )
 
-func listen(t testing.TB) net.Listener { return rig.Listen(t, "tcp") }
+func listen(t testing.TB) net.Listener { return servertest.Listen(t, "tcp") }
 
 func serveBare(t testing.TB, l net.Listener, opts ...grpc.ServerOption) net.Addr {
 	s := grpc.NewServer(opts...)
@@ -33,7 +34,7 @@ func serveBare(t testing.TB, l net.Listener, opts ...grpc.ServerOption) net.Addr
 }
 
 func serveOurs(t testing.TB, l net.Listener, opts ...grpc.ServerOption) net.Addr {
-	rig.Started(t, newServer(succeed, grpcserver.Listener(l), grpcserver.ServerOptions(opts...)))
+	servertest.StartAsAPI(t, newServer(succeed, grpcserver.Listener(l), grpcserver.ServerOptions(opts...)))
 	return l.Addr()
 }
 
@@ -70,23 +71,23 @@ func (l proxiedListener) Accept() (net.Conn, error) {
 func TestCredentialsGetTheSocketItself(t *testing.T) {
 	for network, want := range map[string]string{"tcp": "*net.TCPConn", "unix": "*net.UnixConn"} {
 		creds := newSpy()
-		rig.Dial(t, serveOurs(t, rig.Listen(t, network), grpc.Creds(creds)))
-		rig.Equal(t, "the connection", fmt.Sprintf("%T", <-creds.saw), want)
+		servertest.Dial(t, serveOurs(t, servertest.Listen(t, network), grpc.Creds(creds)))
+		check.Equal(t, "the connection", fmt.Sprintf("%T", <-creds.saw), want)
 	}
 }
 
 func TestTheUsersTapHandleStillRuns(t *testing.T) {
 	refuse := func(ctx context.Context, _ *tap.Info) (context.Context, error) { return ctx, io.ErrNoProgress }
-	rig.Says(t, unary(connect(t, serveOurs(t, listen(t), grpc.InTapHandle(refuse)))), io.ErrNoProgress.Error())
+	check.ErrorContains(t, unary(connect(t, serveOurs(t, listen(t), grpc.InTapHandle(refuse)))), io.ErrNoProgress.Error())
 }
 
 // greet makes a connection that has finished its handshake, with next to no memory on the client's side.
 func greet(t testing.TB, addr net.Addr) *http2.Framer {
-	c := rig.Dial(t, addr)
+	c := servertest.Dial(t, addr)
 	fmt.Fprint(c, http2.ClientPreface)
 	framer := http2.NewFramer(c, c)
-	rig.OK(t, framer.WriteSettings())
-	rig.OK(t, framer.WritePing(false, [8]byte{}))
+	check.NoError(t, framer.WriteSettings())
+	check.NoError(t, framer.WritePing(false, [8]byte{}))
 	awaitFrame(t, framer, http2.FramePing)
 	return framer
 }
@@ -95,14 +96,14 @@ func awaitFrame(t testing.TB, framer *http2.Framer, want http2.FrameType) {
 	t.Helper()
 	for {
 		frame, err := framer.ReadFrame()
-		if rig.OK(t, err); frame.Header().Type == want {
+		if check.NoError(t, err); frame.Header().Type == want {
 			return
 		}
 	}
 }
 
 func TestAnIdleConnectionTakesAsMuchMemoryAsOnABareServer(t *testing.T) {
-	cost := func(addr net.Addr) int { return rig.HeapPerCall(300, func() { greet(t, addr) }) }
+	cost := func(addr net.Addr) int { return servertest.HeapPerCall(300, func() { greet(t, addr) }) }
 	cost(serveBare(t, listen(t))) // the Go runtime's own tables grow
 	bare, ours := cost(serveBare(t, listen(t))), cost(serveOurs(t, listen(t)))
 	if t.Logf("bytes for a connection: bare %d, ours %d", bare, ours); ours > bare+1024 {
@@ -111,17 +112,17 @@ func TestAnIdleConnectionTakesAsMuchMemoryAsOnABareServer(t *testing.T) {
 }
 
 func TestAStalledHandshakeHoldsUpNoDrain(t *testing.T) {
-	for name, l := range map[string]net.Listener{"tcp": listen(t), "unix": rig.Listen(t, "unix"), "wrapped": proxiedListener{listen(t)}} {
+	for name, l := range map[string]net.Listener{"tcp": listen(t), "unix": servertest.Listen(t, "unix"), "wrapped": proxiedListener{listen(t)}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			rt := rig.Started(t, newServer(succeed, grpcserver.Listener(l)))
+			rt := servertest.StartAsAPI(t, newServer(succeed, grpcserver.Listener(l)))
 			for _, greeting := range []string{"", "PRI * HT"} {
-				c := rig.Dial(t, l.Addr())
+				c := servertest.Dial(t, l.Addr())
 				fmt.Fprint(c, greeting)
 				_, err := c.Read(make([]byte, 1)) // the server speaks first
-				rig.OK(t, err)
+				check.NoError(t, err)
 			}
-			rig.OK(t, rt.Close(t.Context()))
+			check.NoError(t, rt.Close(t.Context()))
 		})
 	}
 }
@@ -139,20 +140,20 @@ func TestAFirstCallWhoseRequestIsSlowToArriveIsNotTakenForAHandshake(t *testing.
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := newServer(succeed, option)
-			rt, framer := rig.Started(t, s), greet(t, s.Addr())
+			rt, framer := servertest.StartAsAPI(t, s), greet(t, s.Addr())
 			var block bytes.Buffer
 			for _, h := range [][2]string{{":method", "POST"}, {":scheme", "http"}, {":authority", "x"},
 				{":path", "/grpc.testing.TestService/EmptyCall"}, {"content-type", "application/grpc"}} {
-				rig.OK(t, hpack.NewEncoder(&block).WriteField(hpack.HeaderField{Name: h[0], Value: h[1], Sensitive: true}))
+				check.NoError(t, hpack.NewEncoder(&block).WriteField(hpack.HeaderField{Name: h[0], Value: h[1], Sensitive: true}))
 			}
-			rig.OK(t, framer.WriteHeaders(http2.HeadersFrameParam{StreamID: 1, BlockFragment: block.Bytes(), EndHeaders: true}))
-			rig.OK(t, framer.WritePing(false, [8]byte{}))
+			check.NoError(t, framer.WriteHeaders(http2.HeadersFrameParam{StreamID: 1, BlockFragment: block.Bytes(), EndHeaders: true}))
+			check.NoError(t, framer.WritePing(false, [8]byte{}))
 			awaitFrame(t, framer, http2.FramePing)
 
-			closed := rig.Close(rt)
+			closed := servertest.BeginClose(rt)
 			awaitFrame(t, framer, http2.FrameGoAway)
 			time.Sleep(400 * time.Millisecond) // longer than a handshake is given
-			rig.OK(t, framer.WriteData(1, true, make([]byte, 5)))
+			check.NoError(t, framer.WriteData(1, true, make([]byte, 5)))
 			awaitFrame(t, framer, http2.FrameData)
 			rt.Abort()
 			_ = closed()
@@ -163,20 +164,20 @@ func TestAFirstCallWhoseRequestIsSlowToArriveIsNotTakenForAHandshake(t *testing.
 func TestTheDeadlineEndsAHandshakeThatCouldNotBeToldFromACall(t *testing.T) {
 	pass := func(ctx context.Context, _ *tap.Info) (context.Context, error) { return ctx, nil }
 	s := newServer(succeed, grpcserver.ServerOptions(grpc.InTapHandle(pass)))
-	rt, silent := rig.Started(t, s, runtime.WithStopTimeout(50*time.Millisecond)), rig.Dial(t, s.Addr())
+	rt, silent := servertest.StartAsAPI(t, s, runtime.WithStopTimeout(50*time.Millisecond)), servertest.Dial(t, s.Addr())
 	_, err := silent.Read(make([]byte, 1))
-	rig.OK(t, err)
-	rig.Says(t, rt.Close(t.Context()), `stop "api"`)
+	check.NoError(t, err)
+	check.ErrorContains(t, rt.Close(t.Context()), `stop "api"`)
 	_, err = io.ReadAll(silent)
-	rig.OK(t, err)
+	check.NoError(t, err)
 }
 
 func TestAGivenListenerSurvivesAPause(t *testing.T) {
 	l := listen(t)
-	rt := rig.Started(t, newServer(succeed, grpcserver.Listener(l), grpcserver.Pauseable()))
-	rig.OK(t, rt.Pause(t.Context()))
+	rt := servertest.StartAsAPI(t, newServer(succeed, grpcserver.Listener(l), grpcserver.Pauseable()))
+	check.NoError(t, rt.Pause(t.Context()))
 	conn, answer := connect(t, l.Addr()), make(chan error)
 	go func() { answer <- unary(conn) }()
-	rig.OK(t, rt.Resume(t.Context()))
-	rig.OK(t, <-answer)
+	check.NoError(t, rt.Resume(t.Context()))
+	check.NoError(t, <-answer)
 }

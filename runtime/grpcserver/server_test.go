@@ -2,7 +2,6 @@ package grpcserver_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"testing"
@@ -17,11 +16,12 @@ import (
 	testpb "google.golang.org/grpc/interop/grpc_testing"
 	"google.golang.org/grpc/status"
 
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/runtime"
 	"github.com/curtain/curtain/runtime/grpcserver"
 	"github.com/curtain/curtain/runtime/health"
-	"github.com/curtain/curtain/runtime/internal/rig"
+	"github.com/curtain/curtain/runtime/internal/servertest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -44,14 +44,14 @@ func (s service) StreamingInputCall(ss testpb.TestService_StreamingInputCallServ
 }
 
 func newServer(handle func(context.Context) error, opts ...grpcserver.Option) *grpcserver.Server {
-	return grpcserver.New(rig.Loopback, func(s *grpc.Server) { testpb.RegisterTestServiceServer(s, service{handle: handle}) }, opts...)
+	return grpcserver.New(servertest.Loopback, func(s *grpc.Server) { testpb.RegisterTestServiceServer(s, service{handle: handle}) }, opts...)
 }
 
 func succeed(context.Context) error { return nil }
 
 func connect(t testing.TB, addr net.Addr) *grpc.ClientConn {
 	conn, err := grpc.NewClient(addr.String(), grpc.WithTransportCredentials(insecure.NewCredentials()))
-	rig.OK(t, err)
+	check.NoError(t, err)
 	t.Cleanup(func() { conn.Close() })
 	return conn
 }
@@ -82,73 +82,73 @@ func TestACallIsToldOfTheDrainAndFinishesWithALiveContext(t *testing.T) {
 			<-grpcserver.Draining(ctx)
 			return ctx.Err()
 		})
-		rt := rig.Started(t, s)
+		rt := servertest.StartAsAPI(t, s)
 		closed := make(chan error)
 		go func() { <-reached; closed <- rt.Close(t.Context()) }()
-		rig.OK(t, call(connect(t, s.Addr())))
-		rig.OK(t, <-closed)
+		check.NoError(t, call(connect(t, s.Addr())))
+		check.NoError(t, <-closed)
 	})
 }
 
 func TestAHandlerThatIgnoresItsContextIsCutAndNamed(t *testing.T) {
 	eachKind(t, func(t *testing.T, method string, call func(*grpc.ClientConn) error) {
-		gate := rig.NewGate()
+		gate := servertest.NewGate()
 		defer gate.Open()
-		s := newServer(gate.Pass, grpcserver.ServerOptions(grpc.WaitForHandlers(true)))
-		rt := rig.Started(t, s, runtime.WithStopTimeout(50*time.Millisecond))
+		s := newServer(gate.Wait, grpcserver.ServerOptions(grpc.WaitForHandlers(true)))
+		rt := servertest.StartAsAPI(t, s, runtime.WithStopTimeout(50*time.Millisecond))
 		conn, answer := connect(t, s.Addr()), make(chan error)
 		go func() { answer <- call(conn) }()
-		gate.Reached()
+		gate.AwaitArrival()
 		err := rt.Close(t.Context())
-		rig.Says(t, err, `stop "api"`, "1 request active: "+method)
-		rig.Equal(t, "a timeout", errors.Is(err, context.DeadlineExceeded), true)
-		rig.Equal(t, "the call's code", status.Code(<-answer), codes.Unavailable)
+		check.ErrorContains(t, err, `stop "api"`, "1 request active: "+method)
+		check.ErrorIs(t, err, context.DeadlineExceeded)
+		check.Equal(t, "the call's code", status.Code(<-answer), codes.Unavailable)
 	})
 }
 
 func TestCloseFromAHandlerIsPending(t *testing.T) {
 	eachKind(t, func(t *testing.T, _ string, call func(*grpc.ClientConn) error) {
 		s := newServer(func(ctx context.Context) error { return runtime.FromContext(ctx).Close(ctx) })
-		rt := rig.Started(t, s)
-		rig.Says(t, call(connect(t, s.Addr())), runtime.ErrPending.Error())
+		rt := servertest.StartAsAPI(t, s)
+		check.ErrorContains(t, call(connect(t, s.Addr())), runtime.ErrPending.Error())
 		<-rt.Done()
-		rig.OK(t, rt.Err())
+		check.NoError(t, rt.Err())
 	})
 }
 
 func TestAPausedServerComesBackOnTheSamePort(t *testing.T) {
 	s := newServer(succeed, grpcserver.Pauseable())
-	rt := rig.Started(t, s)
+	rt := servertest.StartAsAPI(t, s)
 	addr := s.Addr()
 	for range 3 {
-		rig.OK(t, unary(connect(t, addr)))
-		rig.OK(t, rt.Pause(t.Context()))
-		rig.Equal(t, "while paused", status.Code(unary(connect(t, addr))), codes.Unavailable)
-		rig.OK(t, rt.Resume(t.Context()))
+		check.NoError(t, unary(connect(t, addr)))
+		check.NoError(t, rt.Pause(t.Context()))
+		check.Equal(t, "while paused", status.Code(unary(connect(t, addr))), codes.Unavailable)
+		check.NoError(t, rt.Resume(t.Context()))
 	}
 }
 
 func TestATakenPortFailsTheStartAndAServeErrorTheComponent(t *testing.T) {
-	l, err := net.Listen("tcp", rig.Loopback)
-	rig.OK(t, err)
-	first, second := rig.Started(t, newServer(succeed, grpcserver.Listener(l))), rig.Runtime(t)
+	l, err := net.Listen("tcp", servertest.Loopback)
+	check.NoError(t, err)
+	first, second := servertest.StartAsAPI(t, newServer(succeed, grpcserver.Listener(l))), servertest.NewRuntime(t)
 	second.Add("rpc", grpcserver.New(l.Addr().String(), func(*grpc.Server) {}))
-	rig.Says(t, second.Start(t.Context()), `"rpc"`, l.Addr().String())
+	check.ErrorContains(t, second.Start(t.Context()), `"rpc"`, l.Addr().String())
 	l.Close()
 	<-first.Done()
-	rig.Says(t, first.Err(), `"api"`, "serve "+l.Addr().String())
+	check.ErrorContains(t, first.Err(), `"api"`, "serve "+l.Addr().String())
 }
 
 func TestMistakesFailTheStart(t *testing.T) {
-	rig.Says(t, grpcserver.New(rig.Loopback, nil).Start(t.Context()), "registers the services is nil")
-	rig.Says(t, grpcserver.New("", func(*grpc.Server) {}).Start(t.Context()), "address is empty")
-	rig.Says(t, newServer(succeed, grpcserver.Listen(nil)).Start(t.Context()), "Listen is nil")
+	check.ErrorContains(t, grpcserver.New(servertest.Loopback, nil).Start(t.Context()), "registers the services is nil")
+	check.ErrorContains(t, grpcserver.New("", func(*grpc.Server) {}).Start(t.Context()), "address is empty")
+	check.ErrorContains(t, newServer(succeed, grpcserver.Listen(nil)).Start(t.Context()), "Listen is nil")
 }
 
 // watch returns a function that says what a health Watch hears next.
 func watch(t *testing.T, s *grpcserver.Server, service string) func() string {
 	w, err := healthpb.NewHealthClient(connect(t, s.Addr())).Watch(t.Context(), &healthpb.HealthCheckRequest{Service: service})
-	rig.OK(t, err)
+	check.NoError(t, err)
 	return func() string {
 		answer, err := w.Recv()
 		if err != nil {
@@ -159,36 +159,36 @@ func watch(t *testing.T, s *grpcserver.Server, service string) func() string {
 }
 
 func TestHealthFollowsTheRuntime(t *testing.T) {
-	s, delay := newServer(succeed), rig.NewGate()
-	rt := rig.Started(t, s)
-	rig.OK(t, rt.Attach(t.Context(), "delay", runtime.Hooks{OnStop: delay.Pass}, runtime.Phase(phases.Readiness), runtime.NotPauseable()))
+	s, delay := newServer(succeed), servertest.NewGate()
+	rt := servertest.StartAsAPI(t, s)
+	check.NoError(t, rt.Attach(t.Context(), "delay", runtime.Hooks{OnStop: delay.Wait}, runtime.Phase(phases.Readiness), runtime.NotPauseable()))
 	next, client := watch(t, s, "grpc.testing.TestService"), healthpb.NewHealthClient(connect(t, s.Addr()))
 	expect := func(want string) {
 		t.Helper()
-		rig.Equal(t, "Watch", next(), want)
+		check.Equal(t, "Watch", next(), want)
 		answer, err := client.Check(t.Context(), new(healthpb.HealthCheckRequest))
-		rig.OK(t, err)
+		check.NoError(t, err)
 		list, err := client.List(t.Context(), new(healthpb.HealthListRequest))
-		rig.OK(t, err)
-		rig.Equal(t, "Check and List", fmt.Sprint(answer.GetStatus(), list.GetStatuses()["grpc.testing.TestService"].GetStatus()), want+" "+want)
+		check.NoError(t, err)
+		check.Equal(t, "Check and List", fmt.Sprint(answer.GetStatus(), list.GetStatuses()["grpc.testing.TestService"].GetStatus()), want+" "+want)
 	}
 	expect("SERVING")
-	rig.OK(t, rt.Pause(t.Context()))
+	check.NoError(t, rt.Pause(t.Context()))
 	expect("NOT_SERVING")
-	rig.OK(t, rt.Resume(t.Context()))
+	check.NoError(t, rt.Resume(t.Context()))
 	expect("SERVING")
 
 	_, err := client.Check(t.Context(), &healthpb.HealthCheckRequest{Service: "other"})
-	rig.Equal(t, "Check of an unknown service", status.Code(err), codes.NotFound)
-	rig.Equal(t, "Watch of an unknown service", watch(t, s, "other")(), "SERVICE_UNKNOWN")
+	check.Equal(t, "Check of an unknown service", status.Code(err), codes.NotFound)
+	check.Equal(t, "Watch of an unknown service", watch(t, s, "other")(), "SERVICE_UNKNOWN")
 
-	closed := rig.Close(rt)
-	delay.Reached()
+	closed := servertest.BeginClose(rt)
+	delay.AwaitArrival()
 	expect("NOT_SERVING")
-	rig.OK(t, unary(connect(t, s.Addr())))
+	check.NoError(t, unary(connect(t, s.Addr())))
 	delay.Open()
-	rig.OK(t, closed())
-	rig.Equal(t, "the end of the Watch", next(), "Unavailable")
+	check.NoError(t, closed())
+	check.Equal(t, "the end of the Watch", next(), "Unavailable")
 }
 
 func TestAWatchIsToldNotServingAndDoesNotHoldUpTheStop(t *testing.T) {
@@ -196,22 +196,22 @@ func TestAWatchIsToldNotServingAndDoesNotHoldUpTheStop(t *testing.T) {
 		"ours":       func(*grpc.Server) {},
 		"the user's": func(s *grpc.Server) { healthpb.RegisterHealthServer(s, grpchealth.NewServer()) },
 	} {
-		s := grpcserver.New(rig.Loopback, register)
-		rt := rig.Started(t, s)
+		s := grpcserver.New(servertest.Loopback, register)
+		rt := servertest.StartAsAPI(t, s)
 		next := watch(t, s, "")
-		rig.Equal(t, name, next(), "SERVING")
-		rig.OK(t, rt.StopComponent(t.Context(), "api"))
-		rig.Equal(t, name, next()+" "+next(), "NOT_SERVING Unavailable")
+		check.Equal(t, name, next(), "SERVING")
+		check.NoError(t, rt.StopComponent(t.Context(), "api"))
+		check.Equal(t, name, next()+" "+next(), "NOT_SERVING Unavailable")
 	}
 }
 
 func TestAHealthCallCountsAsAProbe(t *testing.T) {
-	s, rt := newServer(succeed), rig.Runtime(t)
+	s, rt := newServer(succeed), servertest.NewRuntime(t)
 	rt.Add("health", health.New(health.DrainDelay(50*time.Millisecond)))
 	rt.Add("rpc", s)
-	rig.OK(t, rt.Start(t.Context()))
+	check.NoError(t, rt.Start(t.Context()))
 	watch(t, s, "")()
 	began := time.Now()
-	rig.OK(t, rt.Close(t.Context()))
-	rig.Equal(t, "the drain delay was kept", time.Since(began) >= 50*time.Millisecond, true)
+	check.NoError(t, rt.Close(t.Context()))
+	check.Equal(t, "the drain delay was kept", time.Since(began) >= 50*time.Millisecond, true)
 }

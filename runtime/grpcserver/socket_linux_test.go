@@ -9,16 +9,16 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/keepalive"
 
-	"github.com/curtain/curtain/runtime/internal/rig"
+	"github.com/curtain/curtain/internal/check"
 )
 
 func TestTheKeepaliveTimeoutReachesTheSocket(t *testing.T) {
 	creds := newSpy()
 	greet(t, serveOurs(t, listen(t), grpc.Creds(creds), grpc.KeepaliveParams(keepalive.ServerParameters{Timeout: 7 * time.Second})))
 	socket, err := (<-creds.saw).(syscall.Conn).SyscallConn()
-	rig.OK(t, err)
-	rig.OK(t, socket.Control(func(fd uintptr) {
+	check.NoError(t, err)
+	check.NoError(t, socket.Control(func(fd uintptr) {
 		milliseconds, _ := unix.GetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT)
-		rig.Equal(t, "TCP_USER_TIMEOUT", milliseconds, 7000)
+		check.Equal(t, "TCP_USER_TIMEOUT", milliseconds, 7000)
 	}))
 }

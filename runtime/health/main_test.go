@@ -18,7 +18,7 @@ import (
 	"github.com/curtain/curtain/runtime/grpcserver"
 	"github.com/curtain/curtain/runtime/health"
 	"github.com/curtain/curtain/runtime/httpserver"
-	"github.com/curtain/curtain/runtime/internal/rig"
+	"github.com/curtain/curtain/runtime/internal/servertest"
 )
 
 // replicaVariable turns the test binary into the service that is rolled.
@@ -42,9 +42,9 @@ func runReplica(opts ...health.Option) {
 		return actors.Func[int](func(_ context.Context, n int) error { booked += n; return nil })
 	})
 	service := orders{ledger: ledger}
-	probes := health.New(append(opts, health.Port(rig.Loopback))...)
-	api := httpserver.New(&http.Server{Addr: rig.Loopback, Handler: service})
-	rpc := grpcserver.New(rig.Loopback, func(s *grpc.Server) { testpb.RegisterTestServiceServer(s, service) })
+	probes := health.New(append(opts, health.Port(servertest.Loopback))...)
+	api := httpserver.New(&http.Server{Addr: servertest.Loopback, Handler: service})
+	rpc := grpcserver.New(servertest.Loopback, func(s *grpc.Server) { testpb.RegisterTestServiceServer(s, service) })
 
 	rt := runtime.New()
 	rt.Add("health", probes)

@@ -17,13 +17,14 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/internal/testenv"
 	"github.com/curtain/curtain/pause"
 	"github.com/curtain/curtain/pause/idle"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/runtime"
 	"github.com/curtain/curtain/runtime/health"
-	"github.com/curtain/curtain/runtime/internal/rig"
+	"github.com/curtain/curtain/runtime/internal/servertest"
 )
 
 func ask(p *health.Probes, path string) *httptest.ResponseRecorder {
@@ -38,13 +39,13 @@ func codes(p *health.Probes) string {
 }
 
 func TestProbesOnTheirOwnPortAnswerFromInitUntilTheVeryEnd(t *testing.T) {
-	p, rt, client := health.New(health.Port(rig.Loopback), health.DrainDelay(0)), rig.Runtime(t), rig.Client(t)
+	p, rt, client := health.New(health.Port(servertest.Loopback), health.DrainDelay(0)), servertest.NewRuntime(t), servertest.NewClient(t)
 	var seen []string
 	look := func(when string) func(context.Context) error {
 		return func(context.Context) error {
 			line := when
 			for _, path := range []string{"/startupz", "/livez", "/readyz"} {
-				code, _ := rig.Get(client, "http://"+p.Addr().String()+path)
+				code, _ := servertest.Get(client, "http://"+p.Addr().String()+path)
 				line += fmt.Sprint(" ", code)
 			}
 			seen = append(seen, line)
@@ -54,11 +55,11 @@ func TestProbesOnTheirOwnPortAnswerFromInitUntilTheVeryEnd(t *testing.T) {
 	rt.Add("health", p)
 	rt.Add("db", runtime.Resource(look("init"), look("destroy")))
 	rt.Add("lowest", runtime.Hooks{OnStart: look("start"), OnStop: look("stop")}, runtime.Phase(-1<<63+1))
-	rig.OK(t, rt.Start(t.Context()))
-	rig.OK(t, look("running")(t.Context()))
-	rig.OK(t, rt.Close(t.Context()))
-	rig.OK(t, look("closed")(t.Context()))
-	rig.Equal(t, "the answers", strings.Join(seen, "\n"), `init 503 200 503
+	check.NoError(t, rt.Start(t.Context()))
+	check.NoError(t, look("running")(t.Context()))
+	check.NoError(t, rt.Close(t.Context()))
+	check.NoError(t, look("closed")(t.Context()))
+	check.Equal(t, "the answers", strings.Join(seen, "\n"), `init 503 200 503
 start 503 200 503
 running 200 200 200
 stop 200 200 503
@@ -88,18 +89,18 @@ func TestTheDrainDelay(t *testing.T) {
 			t.Setenv("KUBERNETES_SERVICE_HOST", c.cluster)
 			synctest.Test(t, func(t *testing.T) {
 				p, began := health.New(c.probes...), time.Now()
-				rt := rig.Started(t, p, c.runtime...)
+				rt := servertest.StartAsAPI(t, p, c.runtime...)
 				var waited time.Duration
 				server := runtime.Hooks{OnStop: func(context.Context) error { waited = time.Since(began); return nil }}
-				rig.OK(t, rt.Attach(t.Context(), "server", server, runtime.Phase(phases.Ingress)))
+				check.NoError(t, rt.Attach(t.Context(), "server", server, runtime.Phase(phases.Ingress)))
 				if !c.unprobed {
 					ask(p, "/readyz")
 				}
-				closed := rig.Close(rt)
+				closed := servertest.BeginClose(rt)
 				synctest.Wait()
-				rig.Equal(t, "once it is closing", codes(p), "200 200 503")
-				rig.OK(t, closed())
-				rig.Equal(t, "the servers stopped after", waited, c.want)
+				check.Equal(t, "once it is closing", codes(p), "200 200 503")
+				check.NoError(t, closed())
+				check.Equal(t, "the servers stopped after", waited, c.want)
 			})
 		})
 	}
@@ -110,26 +111,19 @@ func TestOnlyADrainDelayThatIsCutShortLogsAWarning(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			var warnings strings.Builder
 			logger := slog.New(slog.NewTextHandler(&warnings, &slog.HandlerOptions{Level: slog.LevelWarn}))
-			rig.OK(t, rig.Started(t, health.New(health.DrainDelay(delay)), runtime.WithLogger(logger), runtime.WithShutdownBudget(time.Hour)).Close(t.Context()))
+			check.NoError(t, servertest.StartAsAPI(t, health.New(health.DrainDelay(delay)), runtime.WithLogger(logger), runtime.WithShutdownBudget(time.Hour)).Close(t.Context()))
 			synctest.Wait()
-			rig.Equal(t, "lines in "+warnings.String(), strings.Count(warnings.String(), "\n"), want)
+			check.Equal(t, "lines in "+warnings.String(), strings.Count(warnings.String(), "\n"), want)
 		})
 	}
 }
 
 func TestTheDrainDelayIsInTheTrace(t *testing.T) {
 	spans, p := tracetest.NewSpanRecorder(), health.New(health.DrainDelay(time.Millisecond))
-	rt := rig.Started(t, p, runtime.WithTracerProvider(sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))))
+	rt := servertest.StartAsAPI(t, p, runtime.WithTracerProvider(sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))))
 	ask(p, "/readyz")
-	rig.OK(t, rt.Close(t.Context()))
-	var all testenv.Spans
-	for _, s := range spans.Ended() {
-		span := testenv.Span{ID: s.SpanContext().SpanID().String(), Name: s.Name()}
-		if s.Parent().IsValid() {
-			span.ParentID = s.Parent().SpanID().String()
-		}
-		all = append(all, span)
-	}
+	check.NoError(t, rt.Close(t.Context()))
+	all := testenv.FromSDK(tracetest.SpanStubsFromReadOnlySpans(spans.Ended()))
 	if !slices.Contains(all.Paths(), "close › phase readiness › stop api › drain delay") {
 		t.Errorf("no drain delay among %q", all.Paths())
 	}
@@ -138,50 +132,50 @@ func TestTheDrainDelayIsInTheTrace(t *testing.T) {
 func TestAbortCutsTheDrainDelayShort(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p, began := health.New(), time.Now()
-		rt := rig.Started(t, p)
+		rt := servertest.StartAsAPI(t, p)
 		ask(p, "/readyz")
-		closed := rig.Close(rt)
+		closed := servertest.BeginClose(rt)
 		time.Sleep(time.Second)
 		rt.Abort()
-		rig.Equal(t, "aborted", errors.Is(closed(), runtime.ErrAborted), true)
-		rig.Equal(t, "it took", time.Since(began), time.Second)
+		check.ErrorIs(t, closed(), runtime.ErrAborted)
+		check.Equal(t, "it took", time.Since(began), time.Second)
 	})
 }
 
 func TestPausedIsAliveButNotReady(t *testing.T) {
-	p, rt, ctx := health.New(), rig.Runtime(t), t.Context()
+	p, rt, ctx := health.New(), servertest.NewRuntime(t), t.Context()
 	rt.Add("health", p)
 	rt.Add("worker", runtime.Hooks{})
-	rig.OK(t, rt.Hold(ctx, "standby"))
-	rig.Equal(t, "new", codes(p), "503 200 503")
-	rig.OK(t, rt.Start(ctx))
-	rig.Equal(t, "started under a hold", codes(p), "200 200 503")
-	rig.OK(t, rt.Release(ctx, "standby"))
-	rig.OK(t, rt.Hold(ctx, "backup", pause.Only("worker")))
-	rig.Equal(t, "held in part", codes(p), "200 200 200")
-	rig.OK(t, rt.Pause(ctx))
-	rig.Equal(t, "paused", codes(p), "200 200 503")
+	check.NoError(t, rt.Hold(ctx, "standby"))
+	check.Equal(t, "new", codes(p), "503 200 503")
+	check.NoError(t, rt.Start(ctx))
+	check.Equal(t, "started under a hold", codes(p), "200 200 503")
+	check.NoError(t, rt.Release(ctx, "standby"))
+	check.NoError(t, rt.Hold(ctx, "backup", pause.Only("worker")))
+	check.Equal(t, "held in part", codes(p), "200 200 200")
+	check.NoError(t, rt.Pause(ctx))
+	check.Equal(t, "paused", codes(p), "200 200 503")
 }
 
 func TestAnIdleRuntimeStaysReadyWhileARequestWouldWakeIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p, rt, ctx := health.New(), rig.Runtime(t), t.Context()
+		p, rt, ctx := health.New(), servertest.NewRuntime(t), t.Context()
 		watch := idle.New(rt, time.Minute)
 		slowly := func(context.Context) error { time.Sleep(time.Second); return nil }
 		rt.Add("health", p)
 		rt.Add("worker", runtime.Hooks{OnStart: slowly, OnStop: slowly})
 		rt.Add("idle", watch)
-		rig.OK(t, rt.Start(ctx))
+		check.NoError(t, rt.Start(ctx))
 		expect := func(after time.Duration, want string) {
 			t.Helper()
 			time.Sleep(after)
-			rig.Equal(t, "state and readiness", fmt.Sprint(rt.State(), " ", ask(p, "/readyz").Code), want)
+			check.Equal(t, "state and readiness", fmt.Sprint(rt.State(), " ", ask(p, "/readyz").Code), want)
 		}
 		expect(time.Minute+time.Second/2, "pausing 200")
 		expect(time.Second, "paused 200")
-		rig.OK(t, rt.Hold(ctx, "maintenance"))
+		check.NoError(t, rt.Hold(ctx, "maintenance"))
 		expect(0, "paused 503")
-		rig.OK(t, rt.Release(ctx, "maintenance"))
+		check.NoError(t, rt.Release(ctx, "maintenance"))
 		expect(0, "paused 200")
 
 		var request sync.WaitGroup
@@ -193,9 +187,9 @@ func TestAnIdleRuntimeStaysReadyWhileARequestWouldWakeIt(t *testing.T) {
 		expect(time.Second/2, "starting 200")
 		request.Wait()
 		expect(2*time.Minute, "paused 200")
-		rig.OK(t, rt.Pause(ctx))
+		check.NoError(t, rt.Pause(ctx))
 		expect(0, "paused 503")
-		rig.OK(t, rt.Close(ctx))
+		check.NoError(t, rt.Close(ctx))
 	})
 }
 
@@ -204,18 +198,18 @@ func TestChecksCountOnlyWhileRunningAndHideTheirErrors(t *testing.T) {
 		health.Readiness("db", func(context.Context) error { return errors.New("password refused") }),
 		health.Liveness("loop", func(context.Context) error { panic("wedged") }),
 	)
-	rt := rig.Started(t, p)
-	rig.Equal(t, "running", codes(p), "200 503 503")
-	rig.Equal(t, "the answers", ask(p, "/readyz").Body.String()+ask(p, "/livez").Body.String(), "check \"db\" failed\ncheck \"loop\" failed\n")
-	rig.OK(t, rt.Pause(t.Context()))
-	rig.Equal(t, "paused", codes(p), "200 200 503")
+	rt := servertest.StartAsAPI(t, p)
+	check.Equal(t, "running", codes(p), "200 503 503")
+	check.Equal(t, "the answers", ask(p, "/readyz").Body.String()+ask(p, "/livez").Body.String(), "check \"db\" failed\ncheck \"loop\" failed\n")
+	check.NoError(t, rt.Pause(t.Context()))
+	check.Equal(t, "paused", codes(p), "200 200 503")
 }
 
 func TestMistakesFailTheStart(t *testing.T) {
-	rt, twice := rig.Runtime(t), health.New()
+	rt, twice := servertest.NewRuntime(t), health.New()
 	rt.Add("health", health.New(nil, health.Port(""), health.DrainDelay(-1), health.Liveness("loop", nil)))
-	rig.Says(t, rt.Start(t.Context()), "option is nil", "Port is empty", "negative", `check "loop"`)
+	check.ErrorContains(t, rt.Start(t.Context()), "option is nil", "Port is empty", "negative", `check "loop"`)
 
-	rig.Says(t, rig.Started(t, twice).Attach(t.Context(), "again", twice), "added twice")
-	rig.Says(t, health.New().Init(t.Context()), "not been added")
+	check.ErrorContains(t, servertest.StartAsAPI(t, twice).Attach(t.Context(), "again", twice), "added twice")
+	check.ErrorContains(t, health.New().Init(t.Context()), "not been added")
 }

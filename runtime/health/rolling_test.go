@@ -26,7 +26,8 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	testpb "google.golang.org/grpc/interop/grpc_testing"
 
-	"github.com/curtain/curtain/runtime/internal/rig"
+	"github.com/curtain/curtain/internal/check"
+	"github.com/curtain/curtain/runtime/internal/servertest"
 )
 
 func TestTwentyRollingRestartsFailNoRequest(t *testing.T) {
@@ -42,15 +43,15 @@ func TestTwentyRollingRestartsFailNoRequest(t *testing.T) {
 	for _, r := range replicas[:20] {
 		booked += r.wait(t)
 	}
-	rig.OK(t, load.stop())
+	check.NoError(t, load.stop())
 	for _, r := range replicas[20:] {
 		r.terminate(t)
 	}
 	booked += replicas[20].wait(t) + replicas[21].wait(t)
 
 	t.Logf("%d HTTP and %d gRPC requests, %d of them sent after SIGTERM", load.http.Load(), load.grpc.Load(), b.late.Load())
-	rig.Equal(t, "orders booked", int64(booked), load.http.Load()+load.grpc.Load())
-	rig.Equal(t, "each kind of request was made", min(load.http.Load(), load.grpc.Load(), b.late.Load()) > 0, true)
+	check.Equal(t, "orders booked", int64(booked), load.http.Load()+load.grpc.Load())
+	check.Equal(t, "each kind of request was made", min(load.http.Load(), load.grpc.Load(), b.late.Load()) > 0, true)
 }
 
 func TestABalancerThatLagsByTwoSecondsFailsNoRequest(t *testing.T) {
@@ -60,8 +61,8 @@ func TestABalancerThatLagsByTwoSecondsFailsNoRequest(t *testing.T) {
 	b.launch()
 	old.terminate(t)
 	old.wait(t)
-	rig.OK(t, load.stop())
-	rig.Equal(t, "some were sent after SIGTERM", b.late.Load() > 0, true)
+	check.NoError(t, load.stop())
+	check.Equal(t, "some were sent after SIGTERM", b.late.Load() > 0, true)
 }
 
 // This shows that the tests above can fail: nothing between the clients and
@@ -73,7 +74,7 @@ func TestWithoutTheDrainDelayRequestsFail(t *testing.T) {
 	only.terminate(t)
 	only.wait(t)
 	load.clients.Wait() // each ends at its first failure
-	rig.Says(t, load.stop(), "HTTP: 502", "gRPC: ")
+	check.ErrorContains(t, load.stop(), "HTTP: 502", "gRPC: ")
 }
 
 // A replica is a process of the service.
@@ -87,7 +88,7 @@ type replica struct {
 
 func (r *replica) terminate(t *testing.T) {
 	r.terminated.Store(true)
-	rig.OK(t, r.cmd.Process.Signal(syscall.SIGTERM))
+	check.NoError(t, r.cmd.Process.Signal(syscall.SIGTERM))
 }
 
 // wait returns how many orders it booked.
@@ -115,7 +116,7 @@ type balancer struct {
 
 func newBalancer(t *testing.T, mode string, lag time.Duration) *balancer {
 	b := &balancer{t: t, mode: mode, lag: lag}
-	http1, http2, both := rig.Client(t), rig.Client(t), new(http.Protocols)
+	http1, http2, both := servertest.NewClient(t), servertest.NewClient(t), new(http.Protocols)
 	both.SetUnencryptedHTTP2(true)
 	http2.Transport.(*http.Transport).Protocols = new(*both)
 	both.SetHTTP1(true)
@@ -150,22 +151,22 @@ func (b *balancer) pick() *replica {
 
 // launch starts a replica, and returns when it is taking traffic.
 func (b *balancer) launch() *replica {
-	t, client := b.t, rig.Client(b.t)
+	t, client := b.t, servertest.NewClient(b.t)
 	r := &replica{cmd: exec.CommandContext(t.Context(), os.Args[0])}
 	r.cmd.Env = append(os.Environ(), replicaVariable+"="+b.mode, "GORACE=atexit_sleep_ms=0")
 	r.cmd.Stderr = &r.logs
 	var err error
 	r.out, err = r.cmd.StdoutPipe()
-	rig.OK(t, errors.Join(err, r.cmd.Start()))
+	check.NoError(t, errors.Join(err, r.cmd.Start()))
 	t.Cleanup(func() { _ = r.cmd.Wait() })
 	_, err = fmt.Fscanln(r.out, &r.probes, &r.api, &r.rpc)
-	rig.OK(t, err)
+	check.NoError(t, err)
 
 	ready := func() bool {
-		code, _ := rig.Get(client, "http://"+r.probes+"/readyz")
+		code, _ := servertest.Get(client, "http://"+r.probes+"/readyz")
 		return code == http.StatusOK
 	}
-	rig.Equal(t, "ready once it runs", ready(), true)
+	check.Equal(t, "ready once it runs", ready(), true)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.ready = append(b.ready, r)
@@ -196,8 +197,8 @@ type load struct {
 
 func (b *balancer) load() *load {
 	conn, err := grpc.NewClient(b.server.Listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithDisableRetry())
-	rig.OK(b.t, err)
-	client := rig.Client(b.t)
+	check.NoError(b.t, err)
+	client := servertest.NewClient(b.t)
 	post := func() error {
 		response, err := client.Post(b.server.URL, "text/plain", strings.NewReader("an order"))
 		if err != nil {

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -17,31 +16,32 @@ import (
 	"testing"
 	"time"
 
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/runtime"
 	"github.com/curtain/curtain/runtime/httpserver"
-	"github.com/curtain/curtain/runtime/internal/rig"
+	"github.com/curtain/curtain/runtime/internal/servertest"
 )
 
 func TestAStreamIsToldOfTheDrainAndKeepsALiveContext(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, p protocol) {
-		gate, told, tail := rig.NewGate(), make(chan struct{}), strings.Repeat("x", 8<<20)
+		gate, told, tail := servertest.NewGate(), make(chan struct{}), strings.Repeat("x", 8<<20)
 		s := p.serve(t, func(w http.ResponseWriter, r *http.Request) {
 			if r.URL.Path == "/stream" {
 				told <- struct{}{}
 				<-httpserver.Draining(r.Context())
 			}
-			_ = gate.Pass(r.Context())
+			_ = gate.Wait(r.Context())
 			fmt.Fprint(w, r.Context().Err(), tail)
 		})
 		ordinary := s.get("/")
-		gate.Reached()
+		gate.AwaitArrival()
 		stream := s.get("/stream")
 		<-told
-		closed := rig.Close(s.rt)
-		gate.Reached()
+		closed := servertest.BeginClose(s.rt)
+		gate.AwaitArrival()
 		gate.Open()
-		rig.OK(t, closed())
+		check.NoError(t, closed())
 		for _, body := range []string{ordinary(), stream()} {
 			if body != "<nil>"+tail {
 				t.Errorf("got %d bytes: %.80s", len(body), body)
@@ -70,9 +70,9 @@ func TestEveryRequestThatReachedAHandlerGetsItsWholeResponse(t *testing.T) {
 				})
 			}
 			<-busy
-			rig.OK(t, s.rt.Close(t.Context()))
+			check.NoError(t, s.rt.Close(t.Context()))
 			clients.Wait()
-			rig.Equal(t, "responses received", received.Load(), handled.Load())
+			check.Equal(t, "responses received", received.Load(), handled.Load())
 		}
 	})
 }
@@ -82,62 +82,62 @@ func TestEveryRequestThatReachedAHandlerGetsItsWholeResponse(t *testing.T) {
 func TestTheDrainWaitsOnNoConnectionWithoutARequest(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, p protocol) {
 		s := p.serve(t, hello, runtime.WithStopTimeout(900*time.Millisecond))
-		silent := rig.Dial(t, s.Addr())
-		rig.Equal(t, "the answer", s.get("/")(), p.proto)
-		rig.OK(t, s.rt.Close(t.Context()))
+		silent := servertest.Dial(t, s.Addr())
+		check.Equal(t, "the answer", s.get("/")(), p.proto)
+		check.NoError(t, s.rt.Close(t.Context()))
 		_, err := silent.Read(make([]byte, 1))
-		rig.Equal(t, "the silent connection", err, io.EOF)
+		check.Equal(t, "the silent connection", err, io.EOF)
 	})
 }
 
 func TestKeepAliveClientsAreSentAwayBeforeTheDrainButAnUpgradeIsNot(t *testing.T) {
 	for _, end := range []func(*runtime.Runtime, context.Context) error{(*runtime.Runtime).Close, (*runtime.Runtime).Stop} {
-		s, delay := plain.serve(t, hello), rig.NewGate()
-		rig.OK(t, s.rt.Attach(t.Context(), "delay", runtime.Hooks{OnStop: delay.Pass}, runtime.Phase(phases.Readiness)))
+		s, delay := plain.serve(t, hello), servertest.NewGate()
+		check.NoError(t, s.rt.Attach(t.Context(), "delay", runtime.Hooks{OnStop: delay.Wait}, runtime.Phase(phases.Readiness)))
 		toldToClose := func(header http.Header) bool {
 			request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, s.url, nil)
-			rig.OK(t, err)
+			check.NoError(t, err)
 			maps.Copy(request.Header, header)
 			response, err := s.client.Do(request)
-			rig.OK(t, err)
+			check.NoError(t, err)
 			defer response.Body.Close()
 			return response.Close
 		}
-		rig.Equal(t, "told to close while running", toldToClose(nil), false)
+		check.Equal(t, "told to close while running", toldToClose(nil), false)
 		ended := make(chan error, 1)
 		go func() { ended <- end(s.rt, t.Context()) }()
-		delay.Reached()
-		rig.Equal(t, "told to close in the drain delay", toldToClose(nil), true)
-		rig.Equal(t, "an upgrade told to close", toldToClose(http.Header{"Upgrade": {"test"}}), false)
+		delay.AwaitArrival()
+		check.Equal(t, "told to close in the drain delay", toldToClose(nil), true)
+		check.Equal(t, "an upgrade told to close", toldToClose(http.Header{"Upgrade": {"test"}}), false)
 		delay.Open()
-		rig.OK(t, <-ended)
+		check.NoError(t, <-ended)
 	}
 }
 
 func TestTheDeadlineCutsRequestsAndNamesTheirRoutes(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, p protocol) {
-		gate := rig.NewGate()
+		gate := servertest.NewGate()
 		defer gate.Open()
-		stuck := func(_ http.ResponseWriter, r *http.Request) { _ = gate.Pass(r.Context()) }
+		stuck := func(_ http.ResponseWriter, r *http.Request) { _ = gate.Wait(r.Context()) }
 		mux := http.NewServeMux()
 		mux.HandleFunc("GET /orders/{id}", stuck)
 		mux.HandleFunc("/export", stuck)
 		srv, client := p.settings(t, nil)
 		srv.Handler = mux
 		server := httpserver.New(srv)
-		rt := rig.Started(t, server, runtime.WithStopTimeout(50*time.Millisecond))
+		rt := servertest.StartAsAPI(t, server, runtime.WithStopTimeout(50*time.Millisecond))
 		s := &service{server, rt, client, p.url(server)}
 		var answers []func() string
 		for _, path := range []string{"/orders/secret", "/orders/2", "/export?token=secret"} {
 			answers = append(answers, s.get(path))
-			gate.Reached()
+			gate.AwaitArrival()
 		}
 		err := rt.Close(t.Context())
-		rig.Says(t, err, `stop "api"`, "3 requests active: GET /orders/{id} (2), GET /export")
-		rig.Equal(t, "a timeout", errors.Is(err, context.DeadlineExceeded), true)
-		rig.Equal(t, "shows a secret", strings.Contains(err.Error(), "secret"), false)
+		check.ErrorContains(t, err, `stop "api"`, "3 requests active: GET /orders/{id} (2), GET /export")
+		check.ErrorIs(t, err, context.DeadlineExceeded)
+		check.Equal(t, "shows a secret", strings.Contains(err.Error(), "secret"), false)
 		for _, answer := range answers {
-			rig.Equal(t, "was cut", answer() != "", true)
+			check.Equal(t, "was cut", answer() != "", true)
 		}
 	})
 }
@@ -150,12 +150,12 @@ func TestAPathIsNamedAsTextAndItsRequestCancelled(t *testing.T) {
 		close(cancelled)
 	})
 	server := httpserver.New(srv)
-	rig.OK(t, server.Start(t.Context()))
+	check.NoError(t, server.Start(t.Context()))
 	defer (&service{client: client, url: plain.url(server)}).get("/a%0Ab?token=secret")()
 	<-reached
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	rig.Says(t, server.Stop(ctx), `1 request active: GET /a\nb: context canceled`)
+	check.ErrorContains(t, server.Stop(ctx), `1 request active: GET /a\nb: context canceled`)
 	<-cancelled
 }
 
@@ -170,36 +170,36 @@ func hijack(t *testing.T, use func(context.Context, net.Conn), opts ...runtime.O
 		fmt.Fprintln(c, "open")
 		go use(r.Context(), c)
 	}, opts...)
-	c := rig.Dial(t, s.Addr())
+	c := servertest.Dial(t, s.Addr())
 	fmt.Fprint(c, "GET /socket HTTP/1.1\r\nHost: x\r\nConnection: Upgrade\r\nUpgrade: test\r\n\r\n")
 	reader := bufio.NewReader(c)
 	_, err := reader.ReadString('\n')
-	rig.OK(t, err)
+	check.NoError(t, err)
 	return s, reader
 }
 
 func TestAHijackedConnectionIsToldAndAwaited(t *testing.T) {
-	gate := rig.NewGate()
+	gate := servertest.NewGate()
 	s, client := hijack(t, func(ctx context.Context, c net.Conn) {
 		defer c.Close()
 		<-httpserver.Draining(ctx)
-		_ = gate.Pass(ctx)
+		_ = gate.Wait(ctx)
 		fmt.Fprint(c, "goodbye")
 	})
-	closed := rig.Close(s.rt)
-	gate.Reached()
-	rig.Equal(t, "still awaited", strings.Contains(s.Explain(), "hijacked connections: 1"), true)
+	closed := servertest.BeginClose(s.rt)
+	gate.AwaitArrival()
+	check.Equal(t, "still awaited", strings.Contains(s.Explain(), "hijacked connections: 1"), true)
 	gate.Open()
-	rig.OK(t, closed())
+	check.NoError(t, closed())
 	rest, _ := io.ReadAll(client)
-	rig.Equal(t, "the last words", string(rest), "goodbye")
+	check.Equal(t, "the last words", string(rest), "goodbye")
 }
 
 func TestAHijackedConnectionIsClosedAtTheDeadline(t *testing.T) {
 	s, client := hijack(t, func(_ context.Context, c net.Conn) { _, _ = io.Copy(io.Discard, c) }, runtime.WithStopTimeout(50*time.Millisecond))
-	rig.Says(t, s.rt.Close(t.Context()), "hijacked connections: 1")
+	check.ErrorContains(t, s.rt.Close(t.Context()), "hijacked connections: 1")
 	_, err := client.Read(make([]byte, 1))
-	rig.Equal(t, "the client's read", err, io.EOF)
+	check.Equal(t, "the client's read", err, io.EOF)
 }
 
 func TestAHijackedConnectionThatIsClosedThroughNetConnHoldsUpNoDrain(t *testing.T) {
@@ -208,7 +208,7 @@ func TestAHijackedConnectionThatIsClosedThroughNetConnHoldsUpNoDrain(t *testing.
 		time.Sleep(10 * time.Millisecond) // until the drain has last looked
 		c.(interface{ NetConn() net.Conn }).NetConn().(*net.TCPConn).Close()
 	})
-	rig.OK(t, s.rt.Close(t.Context()))
+	check.NoError(t, s.rt.Close(t.Context()))
 }
 
 func TestHijackedConnectionsThatAreClosedThroughNetConnDoNotPileUp(t *testing.T) {
@@ -218,7 +218,7 @@ func TestHijackedConnectionsThatAreClosedThroughNetConnDoNotPileUp(t *testing.T)
 		taken <- c
 	})
 	for range 500 {
-		client := rig.Dial(t, s.Addr())
+		client := servertest.Dial(t, s.Addr())
 		fmt.Fprint(client, getRoot)
 		c := <-taken
 		for strings.Contains(s.Explain(), "1 request") { // a close before the handler returns is seen at once
@@ -229,7 +229,7 @@ func TestHijackedConnectionsThatAreClosedThroughNetConnDoNotPileUp(t *testing.T)
 	}
 	var remembered int
 	_, _ = fmt.Sscanf(s.Explain(), "no requests active; hijacked connections: %d", &remembered)
-	rig.Equal(t, fmt.Sprint(remembered, " are few"), remembered < 100, true)
+	check.Equal(t, fmt.Sprint(remembered, " are few"), remembered < 100, true)
 }
 
 func TestAConnectionHijackedFromATLSListenerIsAwaited(t *testing.T) {
@@ -239,15 +239,15 @@ func TestAConnectionHijackedFromATLSListenerIsAwaited(t *testing.T) {
 		taken <- c
 	})
 	server := httpserver.New(srv, httpserver.Listener(tls.NewListener(listen(t), srv.TLSConfig)))
-	rt := rig.Started(t, server)
+	rt := servertest.StartAsAPI(t, server)
 	answer := (&service{client: client, url: secureH1.url(server)}).get("/")
-	c, closed := <-taken, rig.Close(rt)
+	c, closed := <-taken, servertest.BeginClose(rt)
 	time.Sleep(50 * time.Millisecond) // for the end of the drain, which must not come
-	rig.Equal(t, "awaited", server.Explain(), "no requests active; hijacked connections: 1")
+	check.Equal(t, "awaited", server.Explain(), "no requests active; hijacked connections: 1")
 	fmt.Fprint(c, "HTTP/1.0 200 OK\r\n\r\ngoodbye")
 	c.Close()
-	rig.OK(t, closed())
-	rig.Equal(t, "the answer", answer(), "goodbye")
+	check.NoError(t, closed())
+	check.Equal(t, "the answer", answer(), "goodbye")
 }
 
 func TestAClientThatWasAnsweredAndNeverSendsItsBodyHoldsUpNoDrain(t *testing.T) {
@@ -262,17 +262,17 @@ func TestAClientThatWasAnsweredAndNeverSendsItsBodyHoldsUpNoDrain(t *testing.T) 
 				t.Parallel()
 				srv, client := secureH1.settings(t, http.NotFound)
 				l := listen(t)
-				c := rig.Dial(t, l.Addr())
+				c := servertest.Dial(t, l.Addr())
 				if secure {
 					config := client.Transport.(*http.Transport).TLSClientConfig
 					config.ServerName = "127.0.0.1"
 					l, c = tls.NewListener(l, srv.TLSConfig), tls.Client(c, config)
 				}
-				rt := rig.Started(t, httpserver.New(&http.Server{Handler: srv.Handler}, httpserver.Listener(l)))
+				rt := servertest.StartAsAPI(t, httpserver.New(&http.Server{Handler: srv.Handler}, httpserver.Listener(l)))
 				fmt.Fprint(c, request)
 				_, err := c.Read(make([]byte, 1))
-				rig.OK(t, err)
-				rig.OK(t, rt.Close(t.Context()))
+				check.NoError(t, err)
+				check.NoError(t, rt.Close(t.Context()))
 			})
 		}
 	}
@@ -297,7 +297,7 @@ func BenchmarkDrain(b *testing.B) {
 				answer := s.get("/slow")
 				<-reached
 				s.get("/")()
-				rig.OK(b, s.Stop(b.Context()))
+				check.NoError(b, s.Stop(b.Context()))
 				excess += time.Since(<-last)
 				answer()
 			}

@@ -13,7 +13,7 @@ import (
 
 	"github.com/curtain/curtain/runtime"
 	"github.com/curtain/curtain/runtime/httpserver"
-	"github.com/curtain/curtain/runtime/internal/rig"
+	"github.com/curtain/curtain/runtime/internal/servertest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -40,8 +40,8 @@ func eachProtocol(t *testing.T, test func(*testing.T, protocol)) {
 
 // settings returns a server's settings, and a client that speaks p to it.
 func (p protocol) settings(t testing.TB, h http.HandlerFunc) (*http.Server, *http.Client) {
-	srv := &http.Server{Addr: rig.Loopback, Handler: h, ErrorLog: log.New(io.Discard, "", 0)}
-	client, h2 := rig.Client(t), p.proto == "HTTP/2.0"
+	srv := &http.Server{Addr: servertest.Loopback, Handler: h, ErrorLog: log.New(io.Discard, "", 0)}
+	client, h2 := servertest.NewClient(t), p.proto == "HTTP/2.0"
 	transport := client.Transport.(*http.Transport)
 	transport.Protocols = new(http.Protocols)
 	transport.Protocols.SetHTTP1(!h2)
@@ -76,7 +76,7 @@ type service struct {
 func (p protocol) serve(t testing.TB, h http.HandlerFunc, opts ...runtime.Option) *service {
 	srv, client := p.settings(t, h)
 	s := httpserver.New(srv)
-	rt := rig.Started(t, s, opts...)
+	rt := servertest.StartAsAPI(t, s, opts...)
 	return &service{s, rt, client, p.url(s)}
 }
 
@@ -84,7 +84,7 @@ func (p protocol) serve(t testing.TB, h http.HandlerFunc, opts ...runtime.Option
 func (s *service) get(path string) func() string {
 	result := make(chan string, 1)
 	go func() {
-		_, body := rig.Get(s.client, s.url+path)
+		_, body := servertest.Get(s.client, s.url+path)
 		result <- body
 	}()
 	return func() string { return <-result }

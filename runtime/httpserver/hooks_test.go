@@ -7,8 +7,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/runtime/httpserver"
-	"github.com/curtain/curtain/runtime/internal/rig"
+	"github.com/curtain/curtain/runtime/internal/servertest"
 )
 
 func TestEveryStopWaitsForTheShutdownHooks(t *testing.T) {
@@ -16,17 +17,17 @@ func TestEveryStopWaitsForTheShutdownHooks(t *testing.T) {
 		srv := new(http.Server)
 		srv.RegisterOnShutdown(func() { time.Sleep(time.Second) })
 		srv.RegisterOnShutdown(func() { time.Sleep(2 * time.Second) })
-		rt, began := rig.Started(t, httpserver.New(srv, httpserver.Listen(new(pipes).open), httpserver.Pauseable())), time.Now()
-		rig.OK(t, rt.Restart(t.Context()))
-		rig.OK(t, rt.Close(t.Context()))
-		rig.Equal(t, "two stops took", time.Since(began), 4*time.Second)
+		rt, began := servertest.StartAsAPI(t, httpserver.New(srv, httpserver.Listen(new(pipes).open), httpserver.Pauseable())), time.Now()
+		check.NoError(t, rt.Restart(t.Context()))
+		check.NoError(t, rt.Close(t.Context()))
+		check.Equal(t, "two stops took", time.Since(began), 4*time.Second)
 	})
 }
 
 func TestAHookThatAHandlerRegistersIsAwaited(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var l pipes
-		rt := rig.Started(t, httpserver.New(&http.Server{Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		rt := servertest.StartAsAPI(t, httpserver.New(&http.Server{Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 			r.Context().Value(http.ServerContextKey).(*http.Server).RegisterOnShutdown(func() { time.Sleep(time.Second) })
 		})}, httpserver.Listen(l.open)))
 		c, _ := l.dial(t.Context(), "", "")
@@ -34,8 +35,8 @@ func TestAHookThatAHandlerRegistersIsAwaited(t *testing.T) {
 		readStatus(t, c)
 		c.Close()
 		began := time.Now()
-		rig.OK(t, rt.Close(t.Context()))
-		rig.Equal(t, "the stop took", time.Since(began).Round(time.Second), time.Second)
+		check.NoError(t, rt.Close(t.Context()))
+		check.Equal(t, "the stop took", time.Since(began).Round(time.Second), time.Second)
 	})
 }
 
@@ -47,7 +48,7 @@ func TestAHookThatHangsOrPanicsIsReported(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			srv := new(http.Server)
 			srv.RegisterOnShutdown(hook)
-			rig.Says(t, rig.Started(t, httpserver.New(srv, httpserver.Listen(new(pipes).open))).Close(t.Context()), want)
+			check.ErrorContains(t, servertest.StartAsAPI(t, httpserver.New(srv, httpserver.Listen(new(pipes).open))).Close(t.Context()), want)
 			time.Sleep(time.Minute)
 		})
 	}

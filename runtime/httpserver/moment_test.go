@@ -14,8 +14,9 @@ import (
 	"time"
 	"weak"
 
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/runtime/httpserver"
-	"github.com/curtain/curtain/runtime/internal/rig"
+	"github.com/curtain/curtain/runtime/internal/servertest"
 )
 
 // pipes is a listener in memory. On fake time, it lets a test hit a moment
@@ -61,15 +62,15 @@ func (c lagging) Write(p []byte) (int, error) {
 func TestARequestOnItsWayAsTheDrainBeginsIsAnswered(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var l pipes
-		rt := rig.Started(t, httpserver.New(&http.Server{Handler: http.HandlerFunc(hello)}, httpserver.Listen(l.open)))
+		rt := servertest.StartAsAPI(t, httpserver.New(&http.Server{Handler: http.HandlerFunc(hello)}, httpserver.Listen(l.open)))
 		c, _ := l.dial(t.Context(), "", "")
 		defer c.Close()
-		closed := rig.Close(rt)
+		closed := servertest.BeginClose(rt)
 		time.Sleep(time.Millisecond / 2)
 		fmt.Fprint(c, "GET / HTTP/1.1\r\nHost: x\r\n\r\n")
 		response, _ := io.ReadAll(c)
-		rig.Equal(t, "answered", strings.HasPrefix(string(response), "HTTP/1.1 200"), true)
-		rig.OK(t, closed())
+		check.Equal(t, "answered", strings.HasPrefix(string(response), "HTTP/1.1 200"), true)
+		check.NoError(t, closed())
 	})
 }
 
@@ -81,31 +82,31 @@ func TestAnHTTP2ResponseThatIsStillBeingWrittenIsNotCut(t *testing.T) {
 			w.WriteHeader(http.StatusNoContent)
 		})
 		client.Transport.(*http.Transport).DialContext = l.dial
-		rt := rig.Started(t, httpserver.New(srv, httpserver.Listen(l.open)))
+		rt := servertest.StartAsAPI(t, httpserver.New(srv, httpserver.Listen(l.open)))
 		answer := (&service{client: client, url: "http://pipe"}).get("/")
 		time.Sleep(time.Second)
 		synctest.Wait()
-		rig.OK(t, rt.Close(t.Context()))
-		rig.Equal(t, "the client's error", answer(), "")
+		check.NoError(t, rt.Close(t.Context()))
+		check.Equal(t, "the client's error", answer(), "")
 	})
 }
 
 func TestAClientThatIsStillSendingAnUnwantedBodyGetsItsResponse(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var l pipes
-		rt := rig.Started(t, httpserver.New(&http.Server{Handler: http.NotFoundHandler()}, httpserver.Listen(l.open)))
+		rt := servertest.StartAsAPI(t, httpserver.New(&http.Server{Handler: http.NotFoundHandler()}, httpserver.Listen(l.open)))
 		c, _ := l.dial(t.Context(), "", "")
 		defer c.Close()
 		fmt.Fprint(c, "POST / HTTP/1.1\r\nHost: x\r\nContent-Length: 10\r\n\r\n")
 		synctest.Wait()
-		closed := rig.Close(rt)
+		closed := servertest.BeginClose(rt)
 		for range 10 {
 			time.Sleep(300 * time.Millisecond)
 			_, err := fmt.Fprint(c, "x")
-			rig.OK(t, err)
+			check.NoError(t, err)
 		}
-		rig.Equal(t, "the status", readStatus(t, c), http.StatusNotFound)
-		rig.OK(t, closed())
+		check.Equal(t, "the status", readStatus(t, c), http.StatusNotFound)
+		check.NoError(t, closed())
 	})
 }
 
@@ -118,10 +119,10 @@ func TestARunThatIsOverIsLetGo(t *testing.T) {
 			bases = append(bases, weak.Make(b))
 			return b
 		}}
-		rt := rig.Started(t, httpserver.New(srv, httpserver.Listen(new(pipes).open), httpserver.Pauseable()))
-		rig.OK(t, rt.Restart(t.Context()))
+		rt := servertest.StartAsAPI(t, httpserver.New(srv, httpserver.Listen(new(pipes).open), httpserver.Pauseable()))
+		check.NoError(t, rt.Restart(t.Context()))
 		synctest.Wait()
 		goruntime.GC()
-		rig.Equal(t, "the first run's context", bases[0].Value(), nil)
+		check.Equal(t, "the first run's context", bases[0].Value(), nil)
 	})
 }

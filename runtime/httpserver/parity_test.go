@@ -11,8 +11,9 @@ import (
 	"reflect"
 	"testing"
 
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/runtime/httpserver"
-	"github.com/curtain/curtain/runtime/internal/rig"
+	"github.com/curtain/curtain/runtime/internal/servertest"
 )
 
 // The tests here show that what works on a bare http.Server works on ours.
@@ -24,7 +25,7 @@ func serveBare(t testing.TB, srv *http.Server, l net.Listener) string {
 }
 
 func serveOurs(t testing.TB, srv *http.Server, l net.Listener) string {
-	rig.Started(t, httpserver.New(srv, httpserver.Listener(l)))
+	servertest.StartAsAPI(t, httpserver.New(srv, httpserver.Listener(l)))
 	return l.Addr().String()
 }
 
@@ -53,8 +54,8 @@ func TestATLSListenerGetsNoSecondTLS(t *testing.T) {
 	onBothServers(t, func(t *testing.T, serve func(testing.TB, *http.Server, net.Listener) string) {
 		srv, client := secureH2.settings(t, sayTLS)
 		srv.TLSConfig.NextProtos = []string{"h2"}
-		_, body := rig.Get(client, "https://"+serve(t, srv, tls.NewListener(listen(t), srv.TLSConfig.Clone())))
-		rig.Equal(t, "the answer", body, "HTTP/2.0 true")
+		_, body := servertest.Get(client, "https://"+serve(t, srv, tls.NewListener(listen(t), srv.TLSConfig.Clone())))
+		check.Equal(t, "the answer", body, "HTTP/2.0 true")
 	})
 }
 
@@ -66,18 +67,18 @@ func TestARequestsTLSComesFromAnyConnectionThatHasIt(t *testing.T) {
 	onBothServers(t, func(t *testing.T, serve func(testing.TB, *http.Server, net.Listener) string) {
 		srv, client := secureH1.settings(t, sayTLS)
 		config := srv.TLSConfig.Clone()
-		_, body := rig.Get(client, "https://"+serve(t, srv, decorator{listen(t), func(c net.Conn) net.Conn {
+		_, body := servertest.Get(client, "https://"+serve(t, srv, decorator{listen(t), func(c net.Conn) net.Conn {
 			return metered{Conn: tls.Server(c, config), counts: []int{0}}
 		}}))
-		rig.Equal(t, "the answer", body, "HTTP/1.1 true")
+		check.Equal(t, "the answer", body, "HTTP/1.1 true")
 	})
 }
 
 func TestAListenerWithNoTLSGetsTheServers(t *testing.T) {
 	srv, client := secureH2.settings(t, sayTLS)
 	l := decorator{listen(t), func(c net.Conn) net.Conn { return struct{ net.Conn }{c} }}
-	_, body := rig.Get(client, "https://"+serveOurs(t, srv, l))
-	rig.Equal(t, "the answer", body, "HTTP/2.0 true")
+	_, body := servertest.Get(client, "https://"+serveOurs(t, srv, l))
+	check.Equal(t, "the answer", body, "HTTP/2.0 true")
 }
 
 func TestHooksFindTheSocketBeneathTLS(t *testing.T) {
@@ -94,8 +95,8 @@ func TestHooksFindTheSocketBeneathTLS(t *testing.T) {
 		case "GetCertificate":
 			srv.TLSConfig = &tls.Config{GetCertificate: func(h *tls.ClientHelloInfo) (*tls.Certificate, error) { seen <- h.Conn; return &certificate, nil }}
 		}
-		_, body := rig.Get(client, "https://"+serveOurs(t, srv, listen(t)))
-		rig.Equal(t, hook, fmt.Sprintf("%s %T", body, <-seen), "HTTP/2.0 *net.TCPConn")
+		_, body := servertest.Get(client, "https://"+serveOurs(t, srv, listen(t)))
+		check.Equal(t, hook, fmt.Sprintf("%s %T", body, <-seen), "HTTP/2.0 *net.TCPConn")
 	}
 }
 
@@ -103,20 +104,20 @@ func TestBaseContextGetsTheListenerThatWasGiven(t *testing.T) {
 	given := listen(t)
 	var seen net.Listener
 	serveOurs(t, &http.Server{BaseContext: func(l net.Listener) context.Context { seen = l; return t.Context() }}, given)
-	rig.Equal(t, "the listener", seen, given)
+	check.Equal(t, "the listener", seen, given)
 }
 
 func TestAHijackedConnectionHasEveryMethodOfItsSocket(t *testing.T) {
 	for network, socket := range map[string]reflect.Type{"tcp": reflect.TypeFor[*net.TCPConn](), "unix": reflect.TypeFor[*net.UnixConn]()} {
-		l, hijacked := rig.Listen(t, network), make(chan net.Conn, 1)
+		l, hijacked := servertest.Listen(t, network), make(chan net.Conn, 1)
 		serveOurs(t, &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			c, _, _ := http.NewResponseController(w).Hijack()
 			hijacked <- c
 		})}, l)
-		fmt.Fprint(rig.Dial(t, l.Addr()), getRoot)
+		fmt.Fprint(servertest.Dial(t, l.Addr()), getRoot)
 		c := <-hijacked
 		for method := range socket.Methods() {
-			rig.Equal(t, network+" has "+method.Name, reflect.ValueOf(c).MethodByName(method.Name).IsValid(), true)
+			check.Equal(t, network+" has "+method.Name, reflect.ValueOf(c).MethodByName(method.Name).IsValid(), true)
 		}
 		c.Close()
 	}
@@ -128,10 +129,10 @@ const getRoot = "GET / HTTP/1.1\r\nHost: x\r\n\r\n"
 func readStatus(t testing.TB, c net.Conn) int {
 	t.Helper()
 	response, err := http.ReadResponse(bufio.NewReader(c), nil)
-	rig.OK(t, err)
+	check.NoError(t, err)
 	defer response.Body.Close()
 	_, err = io.Copy(io.Discard, response.Body)
-	rig.OK(t, err)
+	check.NoError(t, err)
 	return response.StatusCode
 }
 
@@ -139,8 +140,8 @@ func TestAnIdleConnectionTakesAsMuchMemoryAsOnABareServer(t *testing.T) {
 	cost := func(serve func(testing.TB, *http.Server, net.Listener) string) int {
 		l := listen(t)
 		serve(t, &http.Server{Handler: http.HandlerFunc(hello)}, l)
-		return rig.HeapPerCall(300, func() {
-			c := rig.Dial(t, l.Addr())
+		return servertest.HeapPerCall(300, func() {
+			c := servertest.Dial(t, l.Addr())
 			fmt.Fprint(c, getRoot)
 			readStatus(t, c)
 		})
@@ -160,9 +161,9 @@ func BenchmarkOverhead(b *testing.B) {
 				srv, client := plain.settings(b, hello)
 				client.Transport.(*http.Transport).MaxIdleConnsPerHost = callers
 				url := "http://" + serve(b, srv, listen(b))
-				return func() { rig.Get(client, url) }
+				return func() { servertest.Get(client, url) }
 			}
-			rig.CompareTime(b, callers, get(serveBare), get(serveOurs))
+			servertest.CompareTime(b, callers, get(serveBare), get(serveOurs))
 		})
 	}
 }

@@ -3,36 +3,36 @@ package httpserver_test
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"os"
 	"testing"
 
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/runtime"
 	"github.com/curtain/curtain/runtime/httpserver"
-	"github.com/curtain/curtain/runtime/internal/rig"
+	"github.com/curtain/curtain/runtime/internal/servertest"
 )
 
-func listen(t testing.TB) net.Listener { return rig.Listen(t, "tcp") }
+func listen(t testing.TB) net.Listener { return servertest.Listen(t, "tcp") }
 
 func TestATakenPortFailsTheStart(t *testing.T) {
 	addr := listen(t).Addr().String()
-	rt := rig.Runtime(t)
+	rt := servertest.NewRuntime(t)
 	rt.Add("api", httpserver.New(&http.Server{Addr: addr}))
-	rig.Says(t, rt.Start(t.Context()), `"api"`, addr)
+	check.ErrorContains(t, rt.Start(t.Context()), `"api"`, addr)
 }
 
 func TestMistakesFailTheStart(t *testing.T) {
 	for want, s := range map[string]*httpserver.Server{
 		"http.Server is nil": httpserver.New(nil),
-		"option is nil":      httpserver.New(&http.Server{Addr: rig.Loopback}, nil),
-		"listener is nil":    httpserver.New(&http.Server{Addr: rig.Loopback}, httpserver.Listener(nil)),
-		"Listen is nil":      httpserver.New(&http.Server{Addr: rig.Loopback}, httpserver.Listen(nil)),
+		"option is nil":      httpserver.New(&http.Server{Addr: servertest.Loopback}, nil),
+		"listener is nil":    httpserver.New(&http.Server{Addr: servertest.Loopback}, httpserver.Listener(nil)),
+		"Listen is nil":      httpserver.New(&http.Server{Addr: servertest.Loopback}, httpserver.Listen(nil)),
 	} {
-		rig.Says(t, s.Start(t.Context()), want)
-		rig.OK(t, s.Stop(t.Context()))
+		check.ErrorContains(t, s.Start(t.Context()), want)
+		check.NoError(t, s.Stop(t.Context()))
 	}
 }
 
@@ -40,15 +40,15 @@ func TestAPausedServerComesBackOnTheSamePort(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, p protocol) {
 		srv, client := p.settings(t, hello)
 		s := httpserver.New(srv, httpserver.Pauseable())
-		rt := rig.Started(t, s)
+		rt := servertest.StartAsAPI(t, s)
 		url := p.url(s)
 		for range 3 {
-			_, body := rig.Get(client, url)
-			rig.Equal(t, "the answer", body, p.proto)
-			rig.OK(t, rt.Pause(t.Context()))
-			code, _ := rig.Get(client, url)
-			rig.Equal(t, "the status while paused", code, 0)
-			rig.OK(t, rt.Resume(t.Context()))
+			_, body := servertest.Get(client, url)
+			check.Equal(t, "the answer", body, p.proto)
+			check.NoError(t, rt.Pause(t.Context()))
+			code, _ := servertest.Get(client, url)
+			check.Equal(t, "the status while paused", code, 0)
+			check.NoError(t, rt.Resume(t.Context()))
 		}
 	})
 }
@@ -60,73 +60,73 @@ func TestAnAdminEndpointCanPauseResumeAndClose(t *testing.T) {
 			operation := map[string]func(context.Context) error{"/pause": rt.Pause, "/resume": rt.Resume, "/close": rt.Close}
 			fmt.Fprint(w, operation[r.URL.Path](r.Context()))
 		})
-		rig.OK(t, s.rt.Attach(t.Context(), "worker", runtime.Hooks{}))
-		rig.Equal(t, "pause", s.get("/pause")(), "<nil>")
-		rig.Equal(t, "running", fmt.Sprint(s.rt.Running()), "[api]")
-		rig.Equal(t, "resume", s.get("/resume")(), "<nil>")
-		rig.Equal(t, "running", fmt.Sprint(s.rt.Running()), "[api worker]")
-		rig.Equal(t, "close", s.get("/close")(), runtime.ErrPending.Error())
+		check.NoError(t, s.rt.Attach(t.Context(), "worker", runtime.Hooks{}))
+		check.Equal(t, "pause", s.get("/pause")(), "<nil>")
+		check.Equal(t, "running", fmt.Sprint(s.rt.Running()), "[api]")
+		check.Equal(t, "resume", s.get("/resume")(), "<nil>")
+		check.Equal(t, "running", fmt.Sprint(s.rt.Running()), "[api worker]")
+		check.Equal(t, "close", s.get("/close")(), runtime.ErrPending.Error())
 		<-s.rt.Done()
-		rig.OK(t, s.rt.Err())
+		check.NoError(t, s.rt.Err())
 	})
 }
 
 func TestAServeErrorIsAComponentFailure(t *testing.T) {
 	l := listen(t)
-	rt := rig.Started(t, httpserver.New(new(http.Server), httpserver.Listener(l)))
+	rt := servertest.StartAsAPI(t, httpserver.New(new(http.Server), httpserver.Listener(l)))
 	l.Close()
 	<-rt.Done()
-	rig.Says(t, rt.Err(), `"api"`, l.Addr().String())
-	rig.Equal(t, "matches the cause", errors.Is(rt.Err(), net.ErrClosed), true)
+	check.ErrorContains(t, rt.Err(), `"api"`, l.Addr().String())
+	check.ErrorIs(t, rt.Err(), net.ErrClosed)
 }
 
 func TestAPlainListenerServesAgainAndATLSListenerDoesNot(t *testing.T) {
 	srv, client := secureH2.settings(t, hello)
 	s := httpserver.New(srv, httpserver.Listener(listen(t)), httpserver.Pauseable())
-	rt := rig.Started(t, s)
+	rt := servertest.StartAsAPI(t, s)
 	url := secureH2.url(s)
-	rig.OK(t, rt.Restart(t.Context()))
-	_, body := rig.Get(client, url)
-	rig.Equal(t, "the answer", body, secureH2.proto)
+	check.NoError(t, rt.Restart(t.Context()))
+	_, body := servertest.Get(client, url)
+	check.Equal(t, "the answer", body, secureH2.proto)
 
 	config := &tls.Config{Certificates: srv.TLSConfig.Certificates, NextProtos: []string{"h2"}}
 	s = httpserver.New(&http.Server{Handler: srv.Handler}, httpserver.Listener(tls.NewListener(listen(t), config)), httpserver.Pauseable())
-	rt = rig.Started(t, s)
-	_, body = rig.Get(client, secureH2.url(s))
-	rig.Equal(t, "the answer through a TLS listener", body, secureH2.proto)
-	rig.Says(t, rt.Restart(t.Context()), "cannot be opened again", "Listen")
+	rt = servertest.StartAsAPI(t, s)
+	_, body = servertest.Get(client, secureH2.url(s))
+	check.Equal(t, "the answer through a TLS listener", body, secureH2.proto)
+	check.ErrorContains(t, rt.Restart(t.Context()), "cannot be opened again", "Listen")
 }
 
 func TestListenIsCalledAtEachStart(t *testing.T) {
 	calls := 0
 	open := func(context.Context) (net.Listener, error) { calls++; return listen(t), nil }
-	rt := rig.Started(t, httpserver.New(new(http.Server), httpserver.Listen(open), httpserver.Pauseable()))
-	rig.OK(t, rt.Restart(t.Context()))
-	rig.Equal(t, "calls", calls, 2)
+	rt := servertest.StartAsAPI(t, httpserver.New(new(http.Server), httpserver.Listen(open), httpserver.Pauseable()))
+	check.NoError(t, rt.Restart(t.Context()))
+	check.Equal(t, "calls", calls, 2)
 }
 
 func TestAUnixSocketReplacesAStaleOneAndNothingElse(t *testing.T) {
-	path := rig.SocketPath(t)
+	path := servertest.SocketPath(t)
 	newServer := func() *httpserver.Server {
 		return httpserver.New(&http.Server{Addr: "unix:" + path, Handler: http.HandlerFunc(hello)}, httpserver.Pauseable())
 	}
-	rig.OK(t, os.WriteFile(path, nil, 0o600))
-	rig.Says(t, newServer().Start(t.Context()), path)
-	rig.OK(t, os.Remove(path))
+	check.NoError(t, os.WriteFile(path, nil, 0o600))
+	check.ErrorContains(t, newServer().Start(t.Context()), path)
+	check.NoError(t, os.Remove(path))
 
 	stale, err := net.ListenUnix("unix", &net.UnixAddr{Name: path})
-	rig.OK(t, err)
-	rig.Says(t, newServer().Start(t.Context()), path)
+	check.NoError(t, err)
+	check.ErrorContains(t, newServer().Start(t.Context()), path)
 	stale.SetUnlinkOnClose(false)
 	stale.Close()
 
-	rig.OK(t, rig.Started(t, newServer()).Restart(t.Context()))
-	client := rig.Client(t)
+	check.NoError(t, servertest.StartAsAPI(t, newServer()).Restart(t.Context()))
+	client := servertest.NewClient(t)
 	client.Transport.(*http.Transport).DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", path)
 	}
-	_, body := rig.Get(client, "http://localhost")
-	rig.Equal(t, "the answer", body, "HTTP/1.1")
+	_, body := servertest.Get(client, "http://localhost")
+	check.Equal(t, "the answer", body, "HTTP/1.1")
 }
 
 func TestTheUsersHooksStillRun(t *testing.T) {
@@ -143,11 +143,11 @@ func TestTheUsersHooksStillRun(t *testing.T) {
 	srv.RegisterOnShutdown(func() { close(shutDown) })
 
 	s := httpserver.New(srv) // outside any runtime
-	rig.OK(t, s.Start(t.Context()))
-	rig.Says(t, s.Start(t.Context()), "already running")
-	_, body := rig.Get(client, plain.url(s))
-	rig.Equal(t, "the values", body, "base *net.TCPConn")
-	rig.OK(t, s.Stop(t.Context()))
+	check.NoError(t, s.Start(t.Context()))
+	check.ErrorContains(t, s.Start(t.Context()), "already running")
+	_, body := servertest.Get(client, plain.url(s))
+	check.Equal(t, "the values", body, "base *net.TCPConn")
+	check.NoError(t, s.Stop(t.Context()))
 	<-shutDown
-	rig.Equal(t, "the states", fmt.Sprint(<-states, <-states, <-states, <-states), "new active idle closed")
+	check.Equal(t, "the states", fmt.Sprint(<-states, <-states, <-states, <-states), "new active idle closed")
 }

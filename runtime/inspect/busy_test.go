@@ -12,10 +12,11 @@ import (
 	"time"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/runtime"
 	"github.com/curtain/curtain/runtime/inspect"
-	"github.com/curtain/curtain/runtime/internal/rig"
+	"github.com/curtain/curtain/runtime/internal/servertest"
 )
 
 type shownComponent struct {
@@ -34,33 +35,33 @@ func shown(t *testing.T, rt *runtime.Runtime) []shownComponent {
 	var view struct {
 		Phases []struct{ Components []shownComponent }
 	}
-	rig.OK(t, json.Unmarshal(w.Body.Bytes(), &view))
+	check.NoError(t, json.Unmarshal(w.Body.Bytes(), &view))
 	return view.Phases[0].Components
 }
 
 func TestTheBusiestActorsComeFirstWithTheirTimeAtTheirMessage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		rt := rig.Runtime(t)
+		rt := servertest.NewRuntime(t)
 		g := actors.NewGroup(func(int) actors.Actor[time.Duration] {
 			return actors.Func[time.Duration](func(_ context.Context, d time.Duration) error { time.Sleep(d); return nil })
 		})
 		rt.Add("g", g)
-		rig.OK(t, rt.Start(t.Context()))
+		check.NoError(t, rt.Start(t.Context()))
 		for key := range 200 {
-			rig.OK(t, g.Ref(key).Tell(t.Context(), 0))
+			check.NoError(t, g.Ref(key).Tell(t.Context(), 0))
 		}
-		rig.OK(t, g.Ref(199).Tell(t.Context(), 9*time.Second))
+		check.NoError(t, g.Ref(199).Tell(t.Context(), 9*time.Second))
 		time.Sleep(5500 * time.Millisecond)
 		for key := 100; key < 150; key++ {
-			rig.OK(t, g.Ref(key).Tell(t.Context(), time.Second))
+			check.NoError(t, g.Ref(key).Tell(t.Context(), time.Second))
 		}
-		rig.OK(t, errors.Join(g.Ref(150).Tell(t.Context(), time.Second), g.Ref(150).Tell(t.Context(), time.Second)))
+		check.NoError(t, errors.Join(g.Ref(150).Tell(t.Context(), time.Second), g.Ref(150).Tell(t.Context(), time.Second)))
 		synctest.Wait()
 		c := shown(t, rt)[0]
 		if got := fmt.Sprint(c.Actors[:2], len(c.Actors), c.Omitted); got != "[{g/199 4500} {g/150 0}] 20 181" {
 			t.Errorf("got %s", got)
 		}
-		rig.OK(t, rt.Close(t.Context()))
+		check.NoError(t, rt.Close(t.Context()))
 	})
 }
 
@@ -73,13 +74,13 @@ func (d detailed) Details(ctx context.Context) ([]phases.Detail, error) { return
 
 func TestAComponentsOwnDetailsAreShownAndCannotHangTheView(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		rt := rig.Runtime(t)
+		rt := servertest.NewRuntime(t)
 		rt.Add("fine", detailed{details: func(context.Context) ([]phases.Detail, error) {
 			return []phases.Detail{{Name: "backlog", Value: "7"}}, nil
 		}})
 		rt.Add("broken", detailed{details: func(context.Context) ([]phases.Detail, error) { panic("boom") }})
 		rt.Add("hung", detailed{details: func(ctx context.Context) ([]phases.Detail, error) { <-ctx.Done(); return nil, nil }})
-		rig.OK(t, rt.Start(t.Context()))
+		check.NoError(t, rt.Start(t.Context()))
 		all := shown(t, rt)
 		if got := fmt.Sprint(all[0].Details, all[1].Details, all[2].Details); got != "[{backlog 7}] [{details panic: boom}] [{details no answer yet}]" {
 			t.Errorf("got %s", got)

@@ -16,6 +16,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/internal/testenv"
 	"github.com/curtain/curtain/pause"
 	"github.com/curtain/curtain/phases"
@@ -23,7 +24,7 @@ import (
 	"github.com/curtain/curtain/runtime/health"
 	"github.com/curtain/curtain/runtime/httpserver"
 	"github.com/curtain/curtain/runtime/inspect"
-	"github.com/curtain/curtain/runtime/internal/rig"
+	"github.com/curtain/curtain/runtime/internal/servertest"
 )
 
 var screenshot = flag.String("screenshot", "", "the `file` for a picture of the page")
@@ -39,13 +40,13 @@ const (
 
 // hungShutdown returns the address of the view of a service whose API cannot drain.
 func hungShutdown(t *testing.T) string {
-	ctx, rt := t.Context(), rig.Runtime(t, runtime.WithStopTimeout(time.Minute), runtime.WithShutdownBudget(2*time.Minute), runtime.WithPhaseName(10, "background"))
-	gate, probes := rig.NewGate(), health.New(health.Port(rig.Loopback))
+	ctx, rt := t.Context(), servertest.NewRuntime(t, runtime.WithStopTimeout(time.Minute), runtime.WithShutdownBudget(2*time.Minute), runtime.WithPhaseName(10, "background"))
+	gate, probes := servertest.NewGate(), health.New(health.Port(servertest.Loopback))
 	t.Cleanup(gate.Open)
 	probes.Handle("/debug/curtain", inspect.Handler(rt))
-	api := httpserver.New(&http.Server{Addr: rig.Loopback, Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _ = gate.Pass(r.Context()) })})
+	api := httpserver.New(&http.Server{Addr: servertest.Loopback, Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _ = gate.Wait(r.Context()) })})
 	carts := actors.NewGroup(func(string) actors.Actor[order] {
-		return actors.Func[order](func(ctx context.Context, _ order) error { return gate.Pass(ctx) })
+		return actors.Func[order](func(ctx context.Context, _ order) error { return gate.Wait(ctx) })
 	})
 	rt.Add("health", probes)
 	rt.Add("db", runtime.Resource(nil, func(context.Context) error { return nil }))
@@ -54,19 +55,19 @@ func hungShutdown(t *testing.T) string {
 	rt.Add("carts", carts, runtime.DependsOn("db"))
 	rt.Add("api", api)
 	rt.Add("feed", runtime.Hooks{OnStop: func(context.Context) error { return fmt.Errorf("refused %s", markup) }}, runtime.Phase(api.Phase()+1))
-	rig.OK(t, rt.Start(ctx))
-	rig.OK(t, rt.Hold(ctx, "reindexing", pause.Only("indexer")))
+	check.NoError(t, rt.Start(ctx))
+	check.NoError(t, rt.Hold(ctx, "reindexing", pause.Only("indexer")))
 	for _, key := range []string{"alice", "alice", "alice", markup} {
-		rig.OK(t, carts.Ref(key).Tell(ctx, order{payload}))
+		check.NoError(t, carts.Ref(key).Tell(ctx, order{payload}))
 	}
-	go rig.Get(rig.Client(t), "http://"+api.Addr().String()+"/export?card="+payload)
+	go servertest.Get(servertest.NewClient(t), "http://"+api.Addr().String()+"/export?card="+payload)
 	for range 3 {
-		gate.Reached()
+		gate.AwaitArrival()
 	}
-	rig.Close(rt)
-	url, client := "http://"+probes.Addr().String()+"/debug/curtain", rig.Client(t)
+	servertest.BeginClose(rt)
+	url, client := "http://"+probes.Addr().String()+"/debug/curtain", servertest.NewClient(t)
 	for page := ""; !strings.Contains(page, "stop api"); time.Sleep(time.Millisecond) {
-		_, page = rig.Get(client, url)
+		_, page = servertest.Get(client, url)
 	}
 	return url
 }
@@ -78,12 +79,12 @@ func expect(t *testing.T, text string, parts ...string) {
 			t.Errorf("no %s in:\n%.3000s", part, text)
 		}
 	}
-	rig.Equal(t, "shows a payload", strings.Contains(text, payload), false)
+	check.Equal(t, "shows a payload", strings.Contains(text, payload), false)
 }
 
 func TestTheJSONSaysWhyAShutdownHangs(t *testing.T) {
-	_, body := rig.Get(rig.Client(t), hungShutdown(t)+"?format=json")
-	rig.Equal(t, "is JSON", json.Valid([]byte(body)), true)
+	_, body := servertest.Get(servertest.NewClient(t), hungShutdown(t)+"?format=json")
+	check.Equal(t, "is JSON", json.Valid([]byte(body)), true)
 	expect(t, body,
 		`"state":"closing"`,
 		`"holds":[{"reason":"reindexing","only":["indexer"]`,
@@ -102,7 +103,7 @@ func browse(t *testing.T, url string, args ...string) string {
 	dom, err := exec.CommandContext(ctx, testenv.Program(t, "chromium"), append(args,
 		"--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking", "--user-data-dir="+t.TempDir(),
 		"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--virtual-time-budget=2500", "--dump-dom", url)...).Output()
-	rig.OK(t, err)
+	check.NoError(t, err)
 	return string(dom)
 }
 
@@ -113,11 +114,11 @@ func TestThePageShowsAHungShutdownInChromium(t *testing.T) {
 	}
 	dom := browse(t, hungShutdown(t), args...)
 	expect(t, dom, "Under way: close", "stop api", "1 request active: GET /export", "reindexing", "Shutdown order", "carts/alice", "mailer&lt;img", "refused &lt;img", `role="alert" hidden`)
-	rig.Equal(t, "a name became markup", strings.Contains(dom, "<img"), false)
+	check.Equal(t, "a name became markup", strings.Contains(dom, "<img"), false)
 }
 
 func TestThePageRefreshesAndOutlivesTheProcess(t *testing.T) {
-	rt := rig.Runtime(t)
+	rt := servertest.NewRuntime(t)
 	handler := inspect.Handler(rt)
 	var loads atomic.Int32
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -144,9 +145,9 @@ func crowd(t testing.TB, members int) http.Handler {
 	group := actors.NewGroup(func(int) actors.Actor[int] {
 		return actors.Func[int](func(context.Context, int) error { return nil })
 	})
-	rt := rig.Started(t, group)
+	rt := servertest.StartAsAPI(t, group)
 	for key := range members {
-		rig.OK(t, group.Ref(key).Tell(t.Context(), 0))
+		check.NoError(t, group.Ref(key).Tell(t.Context(), 0))
 	}
 	return inspect.Handler(rt)
 }
@@ -154,7 +155,7 @@ func crowd(t testing.TB, members int) http.Handler {
 func TestManyActorsAreCountedAndNotListed(t *testing.T) {
 	page := get(crowd(t, 100_000), http.MethodGet, "/").Body.String()
 	expect(t, page, "and 99981 more actors", "</html>")
-	rig.Equal(t, "is under 20 kB", len(page) < 20_000, true)
+	check.Equal(t, "is under 20 kB", len(page) < 20_000, true)
 }
 
 func BenchmarkPageOf100000Actors(b *testing.B) {
@@ -167,28 +168,28 @@ func BenchmarkPageOf100000Actors(b *testing.B) {
 // mute hangs in its Stop, and when it is asked why.
 type mute struct {
 	runtime.Hooks
-	gate *rig.Gate
+	gate *servertest.Gate
 }
 
-func (m mute) Explain() string { return fmt.Sprint(m.gate.Pass(context.Background())) }
+func (m mute) Explain() string { return fmt.Sprint(m.gate.Wait(context.Background())) }
 
 func TestTheStuckOneOfManyIsShownEvenIfItCannotExplain(t *testing.T) {
-	rt, gate := rig.Runtime(t), rig.NewGate()
+	rt, gate := servertest.NewRuntime(t), servertest.NewGate()
 	defer gate.Open()
 	h := inspect.Handler(rt)
 	for i := range 301 {
 		var c runtime.Component = runtime.Hooks{}
 		if i == 150 {
-			c = mute{runtime.Hooks{OnStop: gate.Pass}, gate}
+			c = mute{runtime.Hooks{OnStop: gate.Wait}, gate}
 		}
 		rt.Add(fmt.Sprint("c", i), c, runtime.Phase(1))
 	}
-	rig.OK(t, rt.Start(t.Context()))
-	rig.Close(rt)
-	gate.Reached()
+	check.NoError(t, rt.Start(t.Context()))
+	servertest.BeginClose(rt)
+	gate.AwaitArrival()
 	for page := ""; !strings.Contains(page, `"stop c150"`) || !strings.Contains(page, `{"name":"c150","state":"stopping"`) || strings.Count(page, `"omitted":201`) < 2; {
 		page = get(h, http.MethodGet, "/?format=json").Body.String()
-		rig.Equal(t, "answered before the stop's deadline", rt.State(), phases.StateClosing)
+		check.Equal(t, "answered before the stop's deadline", rt.State(), phases.StateClosing)
 		if t.Failed() {
 			t.Fatal(page)
 		}
@@ -196,6 +197,6 @@ func TestTheStuckOneOfManyIsShownEvenIfItCannotExplain(t *testing.T) {
 }
 
 func TestTheViewIsReadOnlyAndNeedsARuntime(t *testing.T) {
-	rig.Equal(t, "POST", get(inspect.Handler(rig.Runtime(t)), http.MethodPost, "/").Code, http.StatusMethodNotAllowed)
+	check.Equal(t, "POST", get(inspect.Handler(servertest.NewRuntime(t)), http.MethodPost, "/").Code, http.StatusMethodNotAllowed)
 	expect(t, get(inspect.Handler(nil), http.MethodGet, "/").Body.String(), "the runtime is nil")
 }

@@ -14,9 +14,10 @@ import (
 	"github.com/coreos/go-systemd/v22/daemon"
 	"go.uber.org/goleak"
 
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/runtime"
 	"github.com/curtain/curtain/runtime/health"
-	"github.com/curtain/curtain/runtime/internal/rig"
+	"github.com/curtain/curtain/runtime/internal/servertest"
 	"github.com/curtain/curtain/runtime/systemd"
 )
 
@@ -27,8 +28,8 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 func notified(t *testing.T, opts ...runtime.Option) (*runtime.Runtime, func(string) string) {
 	messages, done := playSystemd()
 	t.Cleanup(done)
-	rt := rig.Runtime(t, opts...)
-	rig.OK(t, systemd.Notify(rt))
+	rt := servertest.NewRuntime(t, opts...)
+	check.NoError(t, systemd.Notify(rt))
 	return rt, func(text string) (all string) {
 		for !strings.Contains(all, text) {
 			select {
@@ -49,48 +50,48 @@ func TestReadyComesOnceAfterTheStartAndStoppingBeforeTheStop(t *testing.T) {
 		OnStart: func(context.Context) error { atStart = until("STATUS=starting"); return nil },
 		OnStop:  func(context.Context) error { atStop = until("STOPPING=1"); return nil },
 	}, runtime.NotPauseable())
-	rig.OK(t, rt.Start(t.Context()))
-	rig.OK(t, rt.Restart(t.Context()))
-	rig.OK(t, rt.Close(t.Context()))
-	rig.Equal(t, "READY before the start", strings.Count(atStart, "READY=1"), 0)
-	rig.Equal(t, "READY after it", strings.Count(atStop, "READY=1"), 1)
+	check.NoError(t, rt.Start(t.Context()))
+	check.NoError(t, rt.Restart(t.Context()))
+	check.NoError(t, rt.Close(t.Context()))
+	check.Equal(t, "READY before the start", strings.Count(atStart, "READY=1"), 0)
+	check.Equal(t, "READY after it", strings.Count(atStop, "READY=1"), 1)
 }
 
 func TestAFailedStartIsNeverReady(t *testing.T) {
 	rt, until := notified(t)
 	rt.Add("api", runtime.Hooks{OnStart: func(context.Context) error { return errors.New("no\nREADY=1") }})
-	rig.Says(t, rt.Start(t.Context()), "no")
+	check.ErrorContains(t, rt.Start(t.Context()), "no")
 	all := until("STATUS=closed")
-	rig.Equal(t, all, strings.Contains(all, "\nREADY=1"), false)
-	rig.Equal(t, all, strings.Contains(all, `no\nREADY=1`), true)
+	check.Equal(t, all, strings.Contains(all, "\nREADY=1"), false)
+	check.Equal(t, all, strings.Contains(all, `no\nREADY=1`), true)
 }
 
 func TestAStandbyIsReadyAndSaysWhyItIsPaused(t *testing.T) {
 	rt, until := notified(t)
-	rig.OK(t, rt.Hold(t.Context(), "standby"))
-	rig.OK(t, rt.Start(t.Context()))
+	check.NoError(t, rt.Hold(t.Context(), "standby"))
+	check.NoError(t, rt.Start(t.Context()))
 	until("READY=1\nSTATUS=paused: held for \"standby\"")
 }
 
 func TestASlowStopIsNamedAndGivenItsTime(t *testing.T) {
 	rt, until := notified(t, runtime.WithStopTimeout(time.Minute))
-	gate := rig.NewGate()
-	rt.Add("ledger", runtime.Hooks{OnStop: gate.Pass})
+	gate := servertest.NewGate()
+	rt.Add("ledger", runtime.Hooks{OnStop: gate.Wait})
 	for i := range 100 {
 		rt.Add(fmt.Sprint("quick", i), runtime.Hooks{})
 	}
-	rig.OK(t, rt.Start(t.Context()))
-	closed := rig.Close(rt)
+	check.NoError(t, rt.Start(t.Context()))
+	closed := servertest.BeginClose(rt)
 	all := until("for ledger")
 	gate.Open()
-	rig.OK(t, closed())
+	check.NoError(t, closed())
 
 	_, extension, _ := strings.Cut(all, "EXTEND_TIMEOUT_USEC=")
 	var usec int64
 	_, err := fmt.Sscan(extension, &usec)
-	rig.OK(t, err)
-	rig.Equal(t, "the extension", (time.Duration(usec) * time.Microsecond).Round(time.Minute), time.Minute)
-	rig.Equal(t, "one message serves many calls", strings.Count(all, "EXTEND") < 50, true)
+	check.NoError(t, err)
+	check.Equal(t, "the extension", (time.Duration(usec) * time.Microsecond).Round(time.Minute), time.Minute)
+	check.Equal(t, "one message serves many calls", strings.Count(all, "EXTEND") < 50, true)
 }
 
 func TestTheWatchdogIsFedOnlyWhileLivenessPasses(t *testing.T) {
@@ -108,13 +109,13 @@ func TestTheWatchdogIsFedOnlyWhileLivenessPasses(t *testing.T) {
 		}
 		return errors.New("wedged")
 	})))
-	rig.OK(t, rt.Start(t.Context()))
+	check.NoError(t, rt.Start(t.Context()))
 	until("WATCHDOG=1")
 	until("WATCHDOG=1")
 
 	mark := func(text string) string {
 		_, err := daemon.SdNotify(false, text)
-		rig.OK(t, err)
+		check.NoError(t, err)
 		return until(text)
 	}
 	wedged.Store(true)
@@ -122,18 +123,18 @@ func TestTheWatchdogIsFedOnlyWhileLivenessPasses(t *testing.T) {
 	mark("FROM")
 	<-failed
 	<-failed
-	rig.Equal(t, "fed while wedged", strings.Contains(mark("TO"), "WATCHDOG"), false)
-	rig.OK(t, rt.Pause(t.Context()))
+	check.Equal(t, "fed while wedged", strings.Contains(mark("TO"), "WATCHDOG"), false)
+	check.NoError(t, rt.Pause(t.Context()))
 	until("WATCHDOG=1")
 }
 
 func TestMistakesAreReportedButOutsideSystemdNothingIsRead(t *testing.T) {
 	t.Setenv("WATCHDOG_USEC", "soon")
 	t.Setenv("NOTIFY_SOCKET", "")
-	rig.OK(t, systemd.Notify(rig.Runtime(t)))
-	rig.Says(t, systemd.Notify(nil), "nil")
-	rig.Says(t, systemd.Notify(rig.Started(t, runtime.Hooks{})), "before the runtime starts")
+	check.NoError(t, systemd.Notify(servertest.NewRuntime(t)))
+	check.ErrorContains(t, systemd.Notify(nil), "nil")
+	check.ErrorContains(t, systemd.Notify(servertest.StartAsAPI(t, runtime.Hooks{})), "before the runtime starts")
 	_, done := playSystemd()
 	defer done()
-	rig.Says(t, systemd.Notify(rig.Runtime(t)), "WATCHDOG_USEC")
+	check.ErrorContains(t, systemd.Notify(servertest.NewRuntime(t)), "WATCHDOG_USEC")
 }

@@ -17,6 +17,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/runtime"
 	"github.com/curtain/curtain/tracing/metrics"
@@ -35,23 +36,16 @@ func measure(t *testing.T, test func(measured)) {
 	synctest.Test(t, func(t *testing.T) {
 		m := measured{runtime.New(runtime.WithLogger(slog.New(slog.DiscardHandler))), t, sdkmetric.NewManualReader()}
 		defer m.Abort()
-		m.must(metrics.Record(m.Runtime, sdkmetric.NewMeterProvider(sdkmetric.WithReader(m.reader))))
+		check.NoError(m.t, metrics.Record(m.Runtime, sdkmetric.NewMeterProvider(sdkmetric.WithReader(m.reader))))
 		test(m)
 	})
-}
-
-func (m measured) must(err error) {
-	m.t.Helper()
-	if err != nil {
-		m.t.Fatal(err)
-	}
 }
 
 // series returns each value, or a histogram's sum, by its name and attributes without "curtain.".
 func (m measured) series() map[string]float64 {
 	synctest.Wait()
 	var collected metricdata.ResourceMetrics
-	m.must(m.reader.Collect(context.Background(), &collected))
+	check.NoError(m.t, m.reader.Collect(context.Background(), &collected))
 	all := map[string]float64{}
 	for _, metric := range collected.ScopeMetrics[0].Metrics {
 		put := func(attrs attribute.Set, value float64) {
@@ -94,7 +88,7 @@ func TestStatesDurationsAndTimeoutsAreRecorded(t *testing.T) {
 		m.Add("slow", runtime.Hooks{OnStop: func(context.Context) error { time.Sleep(2 * time.Second); return nil }}, runtime.Phase(1))
 		m.Add("stuck", runtime.Hooks{OnStop: func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }}, runtime.Phase(2))
 		m.expect(map[string]float64{"state state=new": 1, "state state=running": 0})
-		m.must(m.Start(m.t.Context()))
+		check.NoError(m.t, m.Start(m.t.Context()))
 		m.expect(map[string]float64{"state state=new": 0, "state state=running": 1})
 		if m.Close(m.t.Context()) == nil {
 			m.t.Error("the stuck stop was not reported")
@@ -122,16 +116,16 @@ func TestActorsAreCountedUnderTheirComponent(t *testing.T) {
 		})
 		tellAll := func(msg string) {
 			for key := range members {
-				m.must(carts.Ref(key).Tell(ctx, msg))
+				check.NoError(m.t, carts.Ref(key).Tell(ctx, msg))
 			}
 		}
 		m.Add("carts", carts)
-		m.must(m.Start(ctx))
+		check.NoError(m.t, m.Start(ctx))
 		tellAll("fail")
 		m.expect(map[string]float64{"dead_letters component=carts": members})
 		tellAll("crash")
 		time.Sleep(time.Second)
-		m.must(m.Pause(ctx))
+		check.NoError(m.t, m.Pause(ctx))
 		tellAll("wait")
 		tellAll("wait")
 		m.expect(map[string]float64{
@@ -147,12 +141,12 @@ func TestActorsAreCountedUnderTheirComponent(t *testing.T) {
 
 func TestEndlessComponentNamesMakeBoundedSeries(t *testing.T) {
 	measure(t, func(m measured) {
-		m.must(m.Start(m.t.Context()))
+		check.NoError(m.t, m.Start(m.t.Context()))
 		churn := func(prefix string) int {
 			for i := range 150 {
 				name := fmt.Sprint(prefix, i)
-				m.must(m.Attach(m.t.Context(), name, runtime.Hooks{}, runtime.Phase(phases.Phase(len(prefix)*1000+i))))
-				m.must(m.Remove(m.t.Context(), name))
+				check.NoError(m.t, m.Attach(m.t.Context(), name, runtime.Hooks{}, runtime.Phase(phases.Phase(len(prefix)*1000+i))))
+				check.NoError(m.t, m.Remove(m.t.Context(), name))
 			}
 			return len(m.series())
 		}
@@ -188,15 +182,15 @@ func TestMessagesAndTheirTimeAreCountedForEachComponentAndGroup(t *testing.T) {
 			_, err := actors.Spawn(ctx, "inner", func() actors.Actor[int] { return starter{inner.Start} })
 			return err
 		}})
-		m.must(m.Start(context.Background()))
+		check.NoError(m.t, m.Start(context.Background()))
 		for key := range 4 {
-			m.must(top.Ref(key).Tell(context.Background(), time.Second))
+			check.NoError(m.t, top.Ref(key).Tell(context.Background(), time.Second))
 		}
 		time.Sleep(time.Minute)
 		if got := m.series()["messages.handled component=top"]; got != 4 {
 			t.Errorf("%v were counted, want 4", got)
 		}
-		m.must(errors.Join(top.Ref(0).Tell(context.Background(), time.Second), inner.Ref(0).Tell(context.Background(), 2*time.Second), m.Close(context.Background())))
+		check.NoError(m.t, errors.Join(top.Ref(0).Tell(context.Background(), time.Second), inner.Ref(0).Tell(context.Background(), 2*time.Second), m.Close(context.Background())))
 		got := m.series()
 		for name, want := range map[string]float64{
 			"messages.handled component=top": 5, "messages.time component=top": 5,

@@ -13,6 +13,7 @@ import (
 	"go.opentelemetry.io/otel"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/internal/testenv"
 	"github.com/curtain/curtain/runtime"
 )
@@ -53,9 +54,7 @@ func TestJaegerGetsEverySpanOfTenThousandComponents(t *testing.T) {
 	for i := range 10_000 {
 		rt.Add(fmt.Sprint("c", i), runtime.Hooks{}, runtime.Phase(1))
 	}
-	if err := errors.Join(rt.Start(t.Context()), rt.Close(t.Context()), shutdown()); err != nil {
-		t.Fatal(err)
-	}
+	check.NoError(t, rt.Start(t.Context()), rt.Close(t.Context()), shutdown())
 	for _, operation := range []string{"start", "close"} {
 		if n := len(jaeger.Search(t, "big", operation)); n != 10_002 {
 			t.Errorf("the trace of the %s has %d spans, want 10,002", operation, n)
@@ -68,9 +67,7 @@ func TestTextThatIsNotUTF8SpoilsNoTrace(t *testing.T) {
 	shutdown := setup(t, jaeger.HTTP, "OTEL_SERVICE_NAME", "odd")
 	rt, ctx := runtime.New(runtime.WithLogger(slog.New(slog.DiscardHandler))), t.Context()
 	rt.Add("c", runtime.Hooks{OnStop: func(context.Context) error { panic("\xff") }}, runtime.NotPauseable())
-	if err := rt.Start(ctx); err != nil {
-		t.Fatal(err)
-	}
+	check.NoError(t, rt.Start(ctx))
 	_ = rt.Attach(ctx, "name \xff", runtime.Hooks{})
 	_ = rt.Hold(ctx, "reason \xff")
 	_ = rt.Close(ctx)
@@ -86,13 +83,9 @@ func TestErrorsReachJaegerAsTheSemanticConventionsSay(t *testing.T) {
 	rt := runtime.New(runtime.WithLogger(slog.New(slog.DiscardHandler)))
 	rt.Add("panics", runtime.Hooks{OnStop: func(context.Context) error { panic("boom") }})
 	rt.Add("fails", runtime.Hooks{OnStop: func(context.Context) error { return &fs.PathError{Err: fs.ErrPermission} }})
-	if err := rt.Start(t.Context()); err != nil {
-		t.Fatal(err)
-	}
+	check.NoError(t, rt.Start(t.Context()))
 	_ = rt.Close(t.Context())
-	if err := shutdown(); err != nil {
-		t.Fatal(err)
-	}
+	check.NoError(t, shutdown())
 	spans := jaeger.Search(t, "failing", "close")
 	spans.Named(t, "stop fails").Expect(t, "error.type", "*fs.PathError")
 	spans.Named(t, "stop panics").Expect(t, "error.type", "panic")
@@ -112,15 +105,11 @@ func TestJaegerGetsTheSpansOfActorsAndOfTheirMessages(t *testing.T) {
 	rt := runtime.New(runtime.WithLogger(slog.New(slog.DiscardHandler)))
 	carts := actors.NewGroup(func(string) actors.Actor[int] { return saver{} })
 	rt.Add("carts", carts)
-	if err := rt.Start(t.Context()); err != nil {
-		t.Fatal(err)
-	}
+	check.NoError(t, rt.Start(t.Context()))
 	ctx, request := otel.Tracer("test").Start(t.Context(), "request")
 	_, _ = actors.Ask(ctx, carts.Ref("ann"), func(actors.Reply[int]) int { return 1 })
 	request.End()
-	if err := errors.Join(rt.Close(t.Context()), shutdown()); err != nil {
-		t.Fatal(err)
-	}
+	check.NoError(t, rt.Close(t.Context()), shutdown())
 	closing := jaeger.Search(t, "carts", "close")
 	closing.Expect(t, "close", "close › phase default", "close › phase default › stop carts",
 		"close › phase default › stop carts › actor carts/ann", "close › phase default › stop carts › actor carts/ann › OnStop")

@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"testing"
 
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/runtime"
 	"github.com/curtain/curtain/tracing/otlp"
 )
@@ -25,9 +26,7 @@ func TestWithNoEndpointSpansReachAPlainLocalCollector(t *testing.T) {
 	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", "")
 
 	shutdown, err := otlp.Setup()
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.NoError(t, err)
 	rt := runtime.New()
 	if err := errors.Join(rt.Start(t.Context()), rt.Close(t.Context()), shutdown()); err != nil || len(requests) == 0 {
 		t.Errorf("the collector got %d requests: %v", len(requests), err)

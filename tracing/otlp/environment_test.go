@@ -25,6 +25,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/internal/testenv"
 	"github.com/curtain/curtain/runtime"
 	"github.com/curtain/curtain/tracing/metrics"
@@ -62,9 +63,7 @@ func live(t *testing.T) {
 	rt := runtime.New(runtime.WithLogger(slog.New(slog.DiscardHandler)))
 	rt.Add("ledger", runtime.Hooks{})
 	for _, err := range []error{metrics.Record(rt, otel.GetMeterProvider()), rt.Start(t.Context()), rt.Close(t.Context())} {
-		if err != nil {
-			t.Fatal(err)
-		}
+		check.NoError(t, err)
 	}
 }
 
@@ -123,9 +122,7 @@ func TestProgramThatExports(t *testing.T) {
 	}
 	shutdown := setup(t, url, "OTEL_TRACES_EXPORTER", "otlp,console", "OTEL_METRICS_EXPORTER", "otlp,console")
 	live(t)
-	if err := shutdown(); err != nil {
-		t.Fatal(err)
-	}
+	check.NoError(t, shutdown())
 	os.Exit(0) // before the leak check, since the exporters' connections last as long as the collector
 }
 
@@ -186,9 +183,7 @@ func TestGRPCTakesABareAddressAndRetries(t *testing.T) {
 		return call.SendMsg(new(emptypb.Empty))
 	}))
 	l, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.NoError(t, err)
 	go collector.Serve(l) //nolint:errcheck // the export would fail
 	defer collector.Stop()
 	shutdown := setup(t, l.Addr().String(), "OTEL_EXPORTER_OTLP_PROTOCOL", "GRPC", "OTEL_EXPORTER_OTLP_INSECURE", "true", "OTEL_METRICS_EXPORTER", "otlp")
@@ -213,9 +208,7 @@ func TestPrometheusCanScrapeAndATakenPortIsNamed(t *testing.T) {
 		"OTEL_EXPORTER_PROMETHEUS_HOST", host, "OTEL_EXPORTER_PROMETHEUS_PORT", port)
 	live(t)
 	response, err := http.Get("http://" + address + "/metrics")
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.NoError(t, err)
 	defer response.Body.Close()
 	if page, _ := io.ReadAll(response.Body); !bytes.Contains(page, []byte("curtain_operation_duration_seconds")) {
 		t.Errorf("the page is %s", page)

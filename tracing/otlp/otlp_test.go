@@ -24,6 +24,7 @@ import (
 	"go.opentelemetry.io/otel/trace/noop"
 	"go.uber.org/goleak"
 
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/internal/testenv"
 	"github.com/curtain/curtain/tracing/otlp"
 )
@@ -47,9 +48,7 @@ func setup(t *testing.T, endpoint string, env ...string) (shutdown func() error)
 	otel.SetTracerProvider(noop.NewTracerProvider())
 	otel.SetMeterProvider(metricnoop.NewMeterProvider())
 	shutdown, err := otlp.Setup()
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.NoError(t, err)
 	t.Cleanup(func() { _ = shutdown() })
 	return shutdown
 }
@@ -84,12 +83,8 @@ func TestSpansReachJaeger(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			shutdown := setup(t, c.endpoint, "OTEL_EXPORTER_OTLP_PROTOCOL", c.protocol, "OTEL_SERVICE_NAME", c.service)
 			id := burst(c.children, c.attrs...)
-			if err := flush(t.Context()); err != nil {
-				t.Fatal(err)
-			}
-			if err := shutdown(); err != nil {
-				t.Fatal(err)
-			}
+			check.NoError(t, flush(t.Context()))
+			check.NoError(t, shutdown())
 			spans := jaeger.Search(t, cmp.Or(c.service, program), "root")
 			if len(spans) != c.children+1 || spans.Named(t, "root").TraceID != id {
 				t.Errorf("Jaeger has %d spans, want the %d of trace %s", len(spans), c.children+1, id)
@@ -138,9 +133,7 @@ func TestOptionsAddToTheProvider(t *testing.T) {
 	t.Setenv("OTEL_TRACES_EXPORTER", "none")
 	recorder := tracetest.NewSpanRecorder()
 	shutdown, err := otlp.Setup(sdktrace.WithSpanProcessor(recorder))
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.NoError(t, err)
 	burst(1)
 	if err := shutdown(); err != nil || len(recorder.Ended()) != 2 {
 		t.Errorf("shutdown: %v, with %d spans recorded", err, len(recorder.Ended()))

@@ -20,6 +20,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/runtime"
 	"github.com/curtain/curtain/tracing/waterfall"
@@ -35,9 +36,7 @@ func printed(t *testing.T, add func(*runtime.Runtime, trace.Tracer)) string {
 		rt := runtime.New(runtime.WithTracerProvider(provider), runtime.WithStopTimeout(time.Second),
 			runtime.WithLogger(slog.New(slog.DiscardHandler)))
 		add(rt, provider.Tracer("test"))
-		if err := rt.Start(t.Context()); err != nil {
-			t.Fatal(err)
-		}
+		check.NoError(t, rt.Start(t.Context()))
 		_ = rt.Close(t.Context())
 		time.Sleep(time.Hour) // for stragglers
 	})
@@ -108,16 +107,12 @@ func TestNamesStayTextAndAreCutToFit(t *testing.T) {
 
 func run(t *testing.T, w io.Writer) {
 	rt := runtime.New(runtime.WithTracerProvider(sdktrace.NewTracerProvider(waterfall.To(w))), runtime.WithLogger(slog.New(slog.DiscardHandler)))
-	if err := errors.Join(rt.Start(t.Context()), rt.Pause(t.Context()), rt.Close(t.Context())); err != nil {
-		t.Fatal(err)
-	}
+	check.NoError(t, rt.Start(t.Context()), rt.Pause(t.Context()), rt.Close(t.Context()))
 }
 
 func TestFileGetsEveryOperationAndNoColour(t *testing.T) {
 	file, err := os.Create(filepath.Join(t.TempDir(), "log"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.NoError(t, err)
 	defer file.Close()
 	run(t, file)
 	got, _ := os.ReadFile(file.Name())

@@ -1,15 +1,16 @@
-package rig
+package servertest
 
 import (
-	goruntime "runtime"
 	"slices"
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/curtain/curtain/internal/testenv"
 )
 
-// CompareTime reports the median ratio of the time of ours to that of bare.
-// Each turn makes 256 calls of one, from several goroutines, and then of the other.
+// CompareTime reports the median ratio of the time that ours takes to the time that bare takes. Each
+// iteration makes 256 calls of bare, spread over the goroutines, and then 256 calls of ours.
 func CompareTime(b *testing.B, goroutines int, bare, ours func()) {
 	timed := func(call func()) float64 {
 		var callers sync.WaitGroup
@@ -33,19 +34,12 @@ func CompareTime(b *testing.B, goroutines int, bare, ours func()) {
 	b.ReportMetric(ratios[len(ratios)/2], "ours/bare")
 }
 
-// HeapPerCall returns how many bytes stay in use for each of n calls of f.
+// HeapPerCall calls f n times, and returns how many bytes each call leaves in use on average.
 func HeapPerCall(n int, f func()) int {
-	heap := func() int {
-		goruntime.GC()
-		goruntime.GC() // a sync.Pool takes two
-		var stats goruntime.MemStats
-		goruntime.ReadMemStats(&stats)
-		return int(stats.HeapAlloc)
-	}
-	f() // for what is made once
-	before := heap()
+	f() // what only the first call allocates does not count
+	before := testenv.LiveHeap()
 	for range n {
 		f()
 	}
-	return (heap() - before) / n
+	return (testenv.LiveHeap() - before) / n
 }
