@@ -15,7 +15,7 @@ import (
 	"github.com/curtain/curtain/runtime"
 )
 
-func TestAnActorKeepsMailUntilItsTurnAtEveryStart(t *testing.T) {
+func TestAnActorKeepsItsMessagesUntilItStartsAtEveryStart(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var handled journal
 		ledger := actors.New(func() actors.Actor[string] {
@@ -24,7 +24,7 @@ func TestAnActorKeepsMailUntilItsTurnAtEveryStart(t *testing.T) {
 				return nil
 			})
 		})
-		ctx, rt := t.Context(), quietRuntime()
+		ctx, rt := t.Context(), newQuietRuntime()
 		rt.Add("early", runtime.Hooks{OnStart: func(ctx context.Context) error { return ledger.Tell(ctx, "early") }}, runtime.NotPauseable())
 		rt.Add("ledger", ledger)
 		err := errors.Join(
@@ -37,18 +37,14 @@ func TestAnActorKeepsMailUntilItsTurnAtEveryStart(t *testing.T) {
 	})
 }
 
-type hungHook struct{ release <-chan struct{} }
-
-func (hungHook) Receive(context.Context, int) error { return nil }
-func (h hungHook) OnStop(context.Context) error     { <-h.release; return nil }
-
 func TestADrainGroupThatOutlastsTheBudgetIsNamedInFull(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const size = 100 // more than the times that a budget can be halved
-		release, rt := make(chan struct{}), quietRuntime(runtime.WithShutdownBudget(time.Second))
+		const size = 100 // more actors than the number of times that a budget can be halved
+		rt := newQuietRuntime(runtime.WithShutdownBudget(time.Second))
+		release := make(chan struct{})
 		defer close(release)
 		for i := range size {
-			rt.Add(fmt.Sprint("actor", i), actors.New(func() actors.Actor[int] { return hungHook{release} }))
+			rt.Add(fmt.Sprint("actor", i), newWorkerWithStop(func(context.Context) error { <-release; return nil }))
 		}
 		err := errors.Join(rt.Start(t.Context()), rt.Close(t.Context()))
 		for i := range size {
@@ -59,35 +55,26 @@ func TestADrainGroupThatOutlastsTheBudgetIsNamedInFull(t *testing.T) {
 	})
 }
 
-// asks returns a hook that waits for an actor's reply.
-func asks(ref *actors.Ref[hook]) hook {
-	return func(ctx context.Context) error {
-		_, err := actors.Ask(ctx, ref, func(reply actors.Reply[int]) hook {
-			return func(context.Context) error { reply.Send(1); return nil }
-		})
-		return err
-	}
-}
-
 func TestAStartWaitsForAnActorWhoseStartDoesNotWaitForIt(t *testing.T) {
-	for name, add := range map[string]func(r *rig) *actors.Ref[hook]{
-		"it is starting": func(r *rig) *actors.Ref[hook] {
-			asked := startingWith(takes(time.Second))
-			r.Add("asked", asked, runtime.Phase(1))
+	for name, add := range map[string]func(rt *testRuntime) *actors.Ref[hook]{
+		"the actor is starting": func(rt *testRuntime) *actors.Ref[hook] {
+			asked := newWorkerWithStart(sleeps(time.Second))
+			rt.Add("asked", asked, runtime.Phase(1))
 			return asked
 		},
-		"it waits for a dependency": func(r *rig) *actors.Ref[hook] {
-			asked := worker()
-			r.add("db", does{"start": takes(time.Second)}, runtime.Phase(1))
-			r.Add("asked", asked, runtime.Phase(1), runtime.DependsOn("db"))
+		"the actor waits for a dependency": func(rt *testRuntime) *actors.Ref[hook] {
+			asked := newWorker()
+			rt.add("db", hooks{"start": sleeps(time.Second)}, runtime.Phase(1))
+			rt.Add("asked", asked, runtime.Phase(1), runtime.DependsOn("db"))
 			return asked
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			onFakeTime(t, func(r *rig) {
-				r.add("asker", does{"start": asks(add(r))}, runtime.Phase(1))
-				check.NoError(r.t, r.timed(time.Second, r.Start))
-				r.do(r.Pause, r.Resume, r.Close)
+			onFakeTime(t, func(rt *testRuntime) {
+				asked := add(rt)
+				rt.add("asker", hooks{"start": asks(asked)}, runtime.Phase(1))
+				rt.mustTake(time.Second, rt.Start)
+				rt.mustRun(rt.Pause, rt.Resume, rt.Close)
 			}, runtime.WithConcurrentStart(1))
 		})
 	}
@@ -95,30 +82,30 @@ func TestAStartWaitsForAnActorWhoseStartDoesNotWaitForIt(t *testing.T) {
 
 func TestAStartThatAsksAnActorWhichMustStartAfterItIsADeadlock(t *testing.T) {
 	for name, opts := range map[string][]runtime.ComponentOption{
-		"a dependent":        {runtime.Phase(1), runtime.DependsOn("asker")},
-		"through another":    {runtime.Phase(1), runtime.DependsOn("between")},
-		"in a later phase":   {runtime.Phase(2)},
-		"one that is manual": {runtime.Phase(1), runtime.Manual()},
+		"a dependent":      {runtime.Phase(1), runtime.DependsOn("asker")},
+		"through another":  {runtime.Phase(1), runtime.DependsOn("between")},
+		"in a later phase": {runtime.Phase(2)},
+		"a manual actor":   {runtime.Phase(1), runtime.Manual()},
 	} {
 		t.Run(name, func(t *testing.T) {
-			onFakeTime(t, func(r *rig) {
-				asked := worker()
-				r.add("asker", does{"start": asks(asked)}, runtime.Phase(1))
-				r.add("between", nil, runtime.Phase(1), runtime.DependsOn("asker"))
-				r.Add("asked", asked, opts...)
-				check.ErrorIs(r.t, r.timed(0, r.Start), actors.ErrDeadlock)
+			onFakeTime(t, func(rt *testRuntime) {
+				asked := newWorker()
+				rt.add("asker", hooks{"start": asks(asked)}, runtime.Phase(1))
+				rt.add("between", nil, runtime.Phase(1), runtime.DependsOn("asker"))
+				rt.Add("asked", asked, opts...)
+				check.ErrorIs(rt.t, rt.runTaking(0, rt.Start), actors.ErrDeadlock)
 			}, runtime.WithConcurrentStart(1))
 		})
 	}
 }
 
 func TestConcurrentStartsThatAskEachOtherAreADeadlock(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
+	onFakeTime(t, func(rt *testRuntime) {
 		var a, b *actors.Ref[hook]
-		a = startingWith(func(ctx context.Context) error { return asks(b)(ctx) })
-		b = startingWith(func(ctx context.Context) error { return asks(a)(ctx) })
-		r.Add("a", a, runtime.Phase(1))
-		r.Add("b", b, runtime.Phase(1))
-		check.ErrorIs(r.t, r.timed(0, r.Start), actors.ErrDeadlock)
+		a = newWorkerWithStart(func(ctx context.Context) error { return asks(b)(ctx) })
+		b = newWorkerWithStart(func(ctx context.Context) error { return asks(a)(ctx) })
+		rt.Add("a", a, runtime.Phase(1))
+		rt.Add("b", b, runtime.Phase(1))
+		check.ErrorIs(rt.t, rt.runTaking(0, rt.Start), actors.ErrDeadlock)
 	}, runtime.WithConcurrentStart(1))
 }

@@ -3,7 +3,6 @@ package runtime_test
 import (
 	"context"
 	"errors"
-	goruntime "runtime"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -15,33 +14,19 @@ import (
 	"github.com/curtain/curtain/runtime"
 )
 
-func panics(context.Context) error { panic(errBoom) }
-func exits(context.Context) error  { goruntime.Goexit(); return nil }
-
-func failsAfter(d time.Duration) hook {
-	return func(ctx context.Context) error {
-		select {
-		case <-time.After(d):
-			return errBoom
-		case <-ctx.Done():
-			return nil
-		}
-	}
-}
-
 func TestStopsThatFailCostNoWaitingAndCancelNoSibling(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
-		r.add("low", nil, runtime.Phase(0))
+	onFakeTime(t, func(rt *testRuntime) {
+		rt.add("low", nil, runtime.Phase(0))
 		for name, stop := range map[string]hook{
-			"fails": fails, "panics": panics, "exits": exits,
-			"healthy": func(ctx context.Context) error { time.Sleep(300 * ms); check.NoError(r.t, ctx.Err()); return nil },
+			"fails": fails, "panics": panics, "exits": callsGoexit,
+			"healthy": func(ctx context.Context) error { time.Sleep(300 * ms); check.NoError(rt.t, ctx.Err()); return nil },
 		} {
-			r.Add(name, runtime.Hooks{OnStop: stop}, runtime.Phase(1))
+			rt.Add(name, runtime.Hooks{OnStop: stop}, runtime.Phase(1))
 		}
-		r.given(r.Start)
-		check.ErrorContains(r.t, r.timed(300*ms, r.Close),
+		rt.setUp(rt.Start)
+		check.ErrorContains(rt.t, rt.runTaking(300*ms, rt.Close),
 			`stop "fails" (phase 1): boom`, `stop "panics" (phase 1): panic: boom`, `stop "exits" (phase 1): runtime.Goexit`)
-		r.saw("stop low")
+		rt.expectCalls("stop low")
 	})
 }
 
@@ -52,186 +37,181 @@ func TestAFirstStartThatFailsUndoesAllAndCloses(t *testing.T) {
 		"start":      "init a, init b, init c, after-init a, after-init b, after-init c, start a, start b, stop a, destroy c, destroy b, destroy a",
 	} {
 		t.Run(verb, func(t *testing.T) {
-			onFakeTime(t, func(r *rig) {
-				r.Add("a", r.managed("a", nil))
-				r.Add("b", r.managed("b", does{verb: panics}))
-				r.Add("c", r.managed("c", nil))
-				err := r.Start(r.ctx)
-				check.Equal(r.t, "state", r.State(), phases.StateClosed)
-				check.ErrorIs(r.t, err, errBoom, r.Err())
-				check.Equal(r.t, "the stack names the culprit", strings.Contains(failureIn(r.t, err).Stack, "runtime_test.panics"), true)
-				r.saw(want)
+			onFakeTime(t, func(rt *testRuntime) {
+				rt.Add("a", rt.newManaged("a", nil))
+				rt.Add("b", rt.newManaged("b", hooks{verb: panics}))
+				rt.Add("c", rt.newManaged("c", nil))
+				err := rt.Start(rt.ctx)
+				check.Equal(rt.t, "state", rt.State(), phases.StateClosed)
+				check.ErrorIs(rt.t, err, errBoom, rt.Err())
+				check.Equal(rt.t, "the stack names the culprit", strings.Contains(asPhasesError(rt.t, err).Stack, "runtime_test.panics"), true)
+				rt.expectCalls(want)
 			})
 		})
 	}
 }
 
 func TestAStartThatTimesOutStopsTheOthersWithLiveContexts(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
-		live := func(ctx context.Context) error { check.Equal(r.t, "Stop's context", ctx.Err(), nil); return nil }
-		r.add("a", does{"start": takes(900 * ms), "stop": live})
-		r.add("b", does{"start": takes(900 * ms), "stop": live})
-		r.add("c", does{"start": untilCancelled})
-		err := r.timed(2800*ms, r.Start)
-		check.ErrorIs(r.t, err, context.DeadlineExceeded)
-		check.ErrorContains(r.t, err, `start "c" (phase default): not done after 1s`)
-		r.saw("start a, start b, start c, stop b, stop a")
+	onFakeTime(t, func(rt *testRuntime) {
+		live := func(ctx context.Context) error { check.Equal(rt.t, "Stop's context", ctx.Err(), nil); return nil }
+		rt.add("a", hooks{"start": sleeps(900 * ms), "stop": live})
+		rt.add("b", hooks{"start": sleeps(900 * ms), "stop": live})
+		rt.add("c", hooks{"start": waitsForCancel})
+		err := rt.runTaking(2800*ms, rt.Start)
+		check.ErrorIs(rt.t, err, context.DeadlineExceeded)
+		check.ErrorContains(rt.t, err, `start "c" (phase default): not done after 1s`)
+		rt.expectCalls("start a, start b, start c, stop b, stop a")
 	}, runtime.WithStartTimeout(time.Second))
 }
 
 func TestAnAbandonedStartThatSucceedsInTimeIsStoppedFirst(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
-		r.add("a", nil)
-		r.add("b", does{"start": takes(5 * time.Second)})
-		check.ErrorIs(r.t, r.timed(5*time.Second, r.Start), context.DeadlineExceeded)
-		r.saw("start a, start b, stop b, stop a")
+	onFakeTime(t, func(rt *testRuntime) {
+		rt.add("a", nil)
+		rt.add("b", hooks{"start": sleeps(5 * time.Second)})
+		check.ErrorIs(rt.t, rt.runTaking(5*time.Second, rt.Start), context.DeadlineExceeded)
+		rt.expectCalls("start a, start b, stop b, stop a")
 	}, runtime.WithStartTimeout(time.Second))
 }
 
 func TestAnAbandonedStartIsUndoneHoweverLate(t *testing.T) {
 	for verb, undo := range map[string]string{"start": "stop", "init": "destroy"} {
 		t.Run(verb, func(t *testing.T) {
-			onFakeTime(t, func(r *rig) {
-				r.Add("a", r.managed("a", does{verb: r.hangs, undo: func(ctx context.Context) error {
-					check.Equal(r.t, "the context's error", ctx.Err(), nil)
+			onFakeTime(t, func(rt *testRuntime) {
+				rt.Add("a", rt.newManaged("a", hooks{verb: rt.hangs, undo: func(ctx context.Context) error {
+					check.Equal(rt.t, "the context's error", ctx.Err(), nil)
 					return nil
 				}}))
-				check.ErrorContains(r.t, r.timed(11*time.Second, r.Start), "still running")
-				r.given()
+				check.ErrorContains(rt.t, rt.runTaking(11*time.Second, rt.Start), "still running")
+				rt.forgetCalls()
 				time.Sleep(time.Hour)
-				r.release()
-				r.saw(undo + " a")
+				rt.endHangs()
+				rt.expectCalls(undo + " a")
 			}, runtime.WithStartTimeout(time.Second))
 		})
 	}
 }
 
 func TestCloseReportsWhatGoesWrongInAStartThatItCutShort(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
-		r.add("a", does{"start": r.hangs})
-		r.begin(r.Start)
-		check.ErrorIs(r.t, r.timed(10*time.Second, r.Close), context.DeadlineExceeded)
+	onFakeTime(t, func(rt *testRuntime) {
+		rt.add("a", hooks{"start": rt.hangs})
+		rt.inBackground(rt.Start)
+		check.ErrorIs(rt.t, rt.runTaking(10*time.Second, rt.Close), context.DeadlineExceeded)
 	})
-	onFakeTime(t, func(r *rig) {
-		r.add("a", does{"start": func(ctx context.Context) error { <-ctx.Done(); return errBoom }})
-		r.begin(r.Start)
-		check.ErrorIs(r.t, r.Close(r.ctx), errBoom)
+	onFakeTime(t, func(rt *testRuntime) {
+		rt.add("a", hooks{"start": func(ctx context.Context) error { <-ctx.Done(); return errBoom }})
+		rt.inBackground(rt.Start)
+		check.ErrorIs(rt.t, rt.Close(rt.ctx), errBoom)
 	})
 }
 
 func TestAStartThatFailsLeavesNoTaskBehind(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
-		r.add("a", does{"start": func(ctx context.Context) error {
-			check.NoError(r.t, scope.Go(ctx, "task", func(ctx context.Context) error { <-ctx.Done(); return takes(time.Second)(ctx) }))
+	onFakeTime(t, func(rt *testRuntime) {
+		rt.add("a", hooks{"start": func(ctx context.Context) error {
+			check.NoError(rt.t, scope.Go(ctx, "task", func(ctx context.Context) error { <-ctx.Done(); return sleeps(time.Second)(ctx) }))
 			return errBoom
 		}})
-		check.ErrorIs(r.t, r.timed(time.Second, r.Start), errBoom)
-		r.saw("start a")
+		check.ErrorIs(rt.t, rt.runTaking(time.Second, rt.Start), errBoom)
+		rt.expectCalls("start a")
 	})
 }
 
 func TestTheTasksOfAnAbandonedStartFailThatStartAndNoLaterStop(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
-		r.add("a", does{"start": inTurn(func(ctx context.Context) error {
-			check.NoError(r.t, scope.Go(ctx, "task", func(ctx context.Context) error { <-ctx.Done(); return errBoom }))
+	onFakeTime(t, func(rt *testRuntime) {
+		rt.add("a", hooks{"start": inSequence(func(ctx context.Context) error {
+			check.NoError(rt.t, scope.Go(ctx, "task", func(ctx context.Context) error { <-ctx.Done(); return errBoom }))
 			time.Sleep(2 * time.Second)
 			return ctx.Err()
 		})}, runtime.Manual())
-		r.given(r.Start)
-		check.ErrorIs(r.t, r.StartAll(r.within(time.Second)), errBoom)
-		r.do(r.StartAll, r.Stop)
+		rt.setUp(rt.Start)
+		check.ErrorIs(rt.t, rt.StartAll(rt.withTimeout(time.Second)), errBoom)
+		rt.mustRun(rt.StartAll, rt.Stop)
 	})
 }
 
 func TestAFailureWhileRunningClosesTheRuntimeWithItsCause(t *testing.T) {
 	for name, run := range map[string]hook{
-		"boom": failsAfter(0), "panic: boom": panics, "runtime.Goexit was called": exits,
-		"context canceled": func(context.Context) error { return context.Canceled }, // nobody asked it to stop
+		"boom": failsAfter(0), "panic: boom": panics, "runtime.Goexit was called": callsGoexit,
+		"context canceled": func(context.Context) error { return context.Canceled }, // a failure, since nobody asked the Func to stop
 	} {
 		t.Run(name, func(t *testing.T) {
-			onFakeTime(t, func(r *rig) {
-				r.add("a", nil)
-				r.addFunc("f", func(ctx context.Context) error { time.Sleep(time.Second); return run(ctx) })
-				r.given(r.Start)
-				check.Equal(r.t, "Err while it runs", r.Err(), nil)
-				<-r.Done()
-				check.Equal(r.t, "Err", r.Err().Error(), `run "f" (phase default): `+name)
-				check.Equal(r.t, "Close", r.Close(r.ctx), r.Err())
-				r.saw("stop a")
+			onFakeTime(t, func(rt *testRuntime) {
+				rt.add("a", nil)
+				rt.addFunc("f", func(ctx context.Context) error { time.Sleep(time.Second); return run(ctx) })
+				rt.setUp(rt.Start)
+				check.Equal(rt.t, "Err while it runs", rt.Err(), nil)
+				<-rt.Done()
+				check.Equal(rt.t, "Err", rt.Err().Error(), `run "f" (phase default): `+name)
+				check.Equal(rt.t, "Close", rt.Close(rt.ctx), rt.Err())
+				rt.expectCalls("stop a")
 			})
 		})
 	}
 }
 
 func TestAFuncThatReturnsNilHasFinished(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
-		r.addFunc("once", nil)
-		r.given(r.Start)
-		r.running()
-		check.Equal(r.t, "IsRunning", r.IsRunning(), true)
-		r.do(r.Pause, r.Resume)
-		r.saw("")
-		r.do(r.Start)
-		r.saw("run once")
+	onFakeTime(t, func(rt *testRuntime) {
+		rt.addFunc("once", nil)
+		rt.setUp(rt.Start)
+		rt.expectRunning()
+		check.Equal(rt.t, "IsRunning", rt.IsRunning(), true)
+		rt.mustRun(rt.Pause, rt.Resume)
+		rt.expectCalls("")
+		rt.mustRun(rt.Start)
+		rt.expectCalls("run once")
 	})
 }
 
-func TestOnlyCancellationIsNoFailureInOneThatWasAskedToStop(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
-		r.addFunc("err", untilCancelled)
-		r.addFunc("cause", func(ctx context.Context) error { <-ctx.Done(); return context.Cause(ctx) })
-		r.add("hooks", does{"stop": func(context.Context) error { return context.Canceled }})
-		r.addFunc("boom", func(ctx context.Context) error { <-ctx.Done(); return errBoom })
-		r.given(r.Start)
-		check.Equal(r.t, "the error", r.Close(r.ctx).Error(), `stop "boom" (phase default): boom`)
+func TestOnlyCancellationIsNoFailureInAComponentThatWasAskedToStop(t *testing.T) {
+	onFakeTime(t, func(rt *testRuntime) {
+		rt.addFunc("err", waitsForCancel)
+		rt.addFunc("cause", func(ctx context.Context) error { <-ctx.Done(); return context.Cause(ctx) })
+		rt.add("hooks", hooks{"stop": func(context.Context) error { return context.Canceled }})
+		rt.addFunc("boom", func(ctx context.Context) error { <-ctx.Done(); return errBoom })
+		rt.setUp(rt.Start)
+		check.Equal(rt.t, "the error", rt.Close(rt.ctx).Error(), `stop "boom" (phase default): boom`)
 	})
 }
 
-type selfEnding struct {
+// A selfEndingComponent tells the runtime through IsRunning whether it still runs.
+type selfEndingComponent struct {
 	runtime.Hooks
 	running *bool
 }
 
-func (s selfEnding) IsRunning() bool { return *s.running }
+func (s selfEndingComponent) IsRunning() bool { return *s.running }
 
-func TestOneThatEndedByItselfGetsNoStopAndCanStartAgain(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
+func TestAComponentThatEndedByItselfGetsNoStopAndCanStartAgain(t *testing.T) {
+	onFakeTime(t, func(rt *testRuntime) {
 		var running bool
-		r.Add("a", selfEnding{r.hooks("a", does{"start": func(context.Context) error { running = true; return nil }}), &running})
-		r.do(r.Start, r.Start)
-		r.saw("start a")
+		rt.Add("a", selfEndingComponent{rt.newComponent("a", hooks{"start": func(context.Context) error { running = true; return nil }}), &running})
+		rt.mustRun(rt.Start, rt.Start)
+		rt.expectCalls("start a")
 		running = false
-		r.running()
-		r.do(r.Start)
+		rt.expectRunning()
+		rt.mustRun(rt.Start)
 		running = false
-		r.do(r.Close)
-		r.saw("start a")
+		rt.mustRun(rt.Close)
+		rt.expectCalls("start a")
 	})
 }
 
 func TestRestartsBackOffAndThenEscalate(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
-		r.addFunc("f", failsAfter(time.Second), runtime.Supervise(phases.Policy{MaxRestarts: 3, MinBackoff: time.Second}))
-		failures, began := events[phases.Failed](r), time.Now()
-		r.do(r.Start)
-		<-r.Done()
-		check.ErrorIs(r.t, r.Err(), errBoom)
-		r.saw("run f, run f, run f, run f")
+	onFakeTime(t, func(rt *testRuntime) {
+		rt.addFunc("f", failsAfter(time.Second), runtime.Supervise(phases.Policy{MaxRestarts: 3, MinBackoff: time.Second}))
+		failures, began := collectEvents[phases.Failed](rt), time.Now()
+		rt.mustRun(rt.Start)
+		<-rt.Done()
+		check.ErrorIs(rt.t, rt.Err(), errBoom)
+		rt.expectCalls("run f, run f, run f, run f")
 		want := 4 * time.Second
 		for i, f := range failures()[:3] {
 			most := time.Second << i
-			check.Equal(r.t, "a restart after a doubled back-off", f.Action == phases.ActionRestart && f.Backoff <= most && f.Backoff >= most*3/4, true)
+			check.Equal(rt.t, "a restart after a doubled back-off", f.Action == phases.ActionRestart && f.Backoff <= most && f.Backoff >= most*3/4, true)
 			want += f.Backoff
 		}
-		check.Equal(r.t, "the last action", failures()[3].Action, phases.ActionEscalate)
-		check.Equal(r.t, "the time", time.Since(began), want)
+		check.Equal(rt.t, "the last action", failures()[3].Action, phases.ActionEscalate)
+		check.Equal(rt.t, "the time", time.Since(began), want)
 	})
-}
-
-// crashesOnce is a Start whose first run fails after a second.
-func crashesOnce(later ...hook) hook {
-	first := func(ctx context.Context) error { return scope.Go(ctx, "task", failsAfter(time.Second)) }
-	return inTurn(append([]hook{first}, later...)...)
 }
 
 func TestAStrategySaysWhoRestarts(t *testing.T) {
@@ -240,108 +220,108 @@ func TestAStrategySaysWhoRestarts(t *testing.T) {
 		phases.RestForOne: "stop c, stop b, start b, start c",
 		phases.OneForAll:  "stop c, stop b, stop a, start a, start b, start c",
 	} {
-		onFakeTime(t, func(r *rig) {
-			r.add("other", nil, runtime.Phase(1))
-			r.add("a", nil)
-			r.add("b", does{"start": crashesOnce()}, runtime.Supervise(phases.Policy{Strategy: strategy}))
-			r.add("c", nil)
-			r.given(r.Start)
+		onFakeTime(t, func(rt *testRuntime) {
+			rt.add("other", nil, runtime.Phase(1))
+			rt.add("a", nil)
+			rt.add("b", hooks{"start": startsFailingTask()}, runtime.Supervise(phases.Policy{Strategy: strategy}))
+			rt.add("c", nil)
+			rt.setUp(rt.Start)
 			time.Sleep(time.Minute)
-			r.saw(want)
-			r.do(r.Close)
-			r.saw("stop c, stop b, stop a, stop other")
+			rt.expectCalls(want)
+			rt.mustRun(rt.Close)
+			rt.expectCalls("stop c, stop b, stop a, stop other")
 		})
 	}
 }
 
-func TestThePolicyToStopEndsOneAndTheRestGoOn(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
-		r.add("a", nil)
-		r.add("b", does{"start": crashesOnce()}, runtime.Supervise(phases.Policy{Action: phases.ActionStop}))
-		r.given(r.Start)
+func TestThePolicyToStopEndsOnlyTheComponentThatFailed(t *testing.T) {
+	onFakeTime(t, func(rt *testRuntime) {
+		rt.add("a", nil)
+		rt.add("b", hooks{"start": startsFailingTask()}, runtime.Supervise(phases.Policy{Action: phases.ActionStop}))
+		rt.setUp(rt.Start)
 		time.Sleep(time.Minute)
-		r.saw("stop b")
-		r.do(r.Pause, r.Resume)
-		r.running("a")
-		r.do(r.Close)
+		rt.expectCalls("stop b")
+		rt.mustRun(rt.Pause, rt.Resume)
+		rt.expectRunning("a")
+		rt.mustRun(rt.Close)
 	})
 }
 
 func TestARestartThatCannotStartIsTheNextFailure(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
-		r.add("a", does{"start": crashesOnce(fails, panics)}, runtime.Supervise(phases.Policy{MaxRestarts: 2}))
-		r.given(r.Start)
-		<-r.Done()
-		r.saw("stop a, start a, start a")
-		check.ErrorContains(r.t, r.Err(), `start "a" (phase default): panic`)
+	onFakeTime(t, func(rt *testRuntime) {
+		rt.add("a", hooks{"start": startsFailingTask(fails, panics)}, runtime.Supervise(phases.Policy{MaxRestarts: 2}))
+		rt.setUp(rt.Start)
+		<-rt.Done()
+		rt.expectCalls("stop a, start a, start a")
+		check.ErrorContains(rt.t, rt.Err(), `start "a" (phase default): panic`)
 	})
 }
 
 func TestNoOperationWaitsOutABackoff(t *testing.T) {
-	backingOff := func(test func(r *rig)) {
-		onFakeTime(t, func(r *rig) {
-			r.add("a", does{"start": crashesOnce()}, runtime.Supervise(phases.Policy{MinBackoff: time.Minute}))
-			r.do(r.Start)
+	duringBackoff := func(test func(rt *testRuntime)) {
+		onFakeTime(t, func(rt *testRuntime) {
+			rt.add("a", hooks{"start": startsFailingTask()}, runtime.Supervise(phases.Policy{MinBackoff: time.Minute}))
+			rt.mustRun(rt.Start)
 			time.Sleep(time.Second)
 			synctest.Wait()
-			r.saw("start a, stop a")
-			test(r)
+			rt.expectCalls("start a, stop a")
+			test(rt)
 		})
 	}
-	staysDown := func(r *rig, op hook) {
-		check.NoError(r.t, r.timed(0, op))
+	expectNoRestartAfter := func(rt *testRuntime, op hook) {
+		rt.mustTake(0, op)
 		time.Sleep(time.Hour)
-		r.saw("")
+		rt.expectCalls("")
 	}
-	backingOff(func(r *rig) { staysDown(r, r.Close) })
-	backingOff(func(r *rig) { staysDown(r, r.Stop) })
-	backingOff(func(r *rig) { staysDown(r, named(r.StopComponent, "a")) })
-	backingOff(func(r *rig) {
-		staysDown(r, r.Pause)
-		r.do(r.Resume)
-		r.saw("start a")
+	duringBackoff(func(rt *testRuntime) { expectNoRestartAfter(rt, rt.Close) })
+	duringBackoff(func(rt *testRuntime) { expectNoRestartAfter(rt, rt.Stop) })
+	duringBackoff(func(rt *testRuntime) { expectNoRestartAfter(rt, withName(rt.StopComponent, "a")) })
+	duringBackoff(func(rt *testRuntime) {
+		expectNoRestartAfter(rt, rt.Pause)
+		rt.mustRun(rt.Resume)
+		rt.expectCalls("start a")
 	})
 }
 
-func TestAFailureOfInitsTaskIsBeyondAnyRestart(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
-		r.Add("a", r.managed("a", does{"init": crashesOnce()}), runtime.Supervise(phases.Policy{}))
-		r.do(r.Start)
-		<-r.Done()
-		check.ErrorIs(r.t, r.Err(), errBoom)
+func TestAFailureOfInitsTaskClosesTheRuntimeWhateverThePolicy(t *testing.T) {
+	onFakeTime(t, func(rt *testRuntime) {
+		rt.Add("a", rt.newManaged("a", hooks{"init": startsFailingTask()}), runtime.Supervise(phases.Policy{}))
+		rt.mustRun(rt.Start)
+		<-rt.Done()
+		check.ErrorIs(rt.t, rt.Err(), errBoom)
 	})
 }
 
 func TestAStartCancelledWithACauseReportsIt(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
-		ctx, cancel := context.WithCancelCause(r.ctx)
-		r.add("a", does{"start": func(ctx context.Context) error { cancel(errBoom); return untilCancelled(ctx) }})
-		check.ErrorIs(r.t, r.Start(ctx), context.Canceled, errBoom)
-		check.Equal(r.t, "state", r.State(), phases.StateClosed)
+	onFakeTime(t, func(rt *testRuntime) {
+		ctx, cancel := context.WithCancelCause(rt.ctx)
+		rt.add("a", hooks{"start": func(ctx context.Context) error { cancel(errBoom); return waitsForCancel(ctx) }})
+		check.ErrorIs(rt.t, rt.Start(ctx), context.Canceled, errBoom)
+		check.Equal(rt.t, "state", rt.State(), phases.StateClosed)
 	})
 }
 
 func TestAbandonedStartsAreUndoneLatestFirst(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
-		r.add("later", does{"start": takes(3 * time.Second)}, runtime.Phase(1))
-		r.add("sooner", does{"start": takes(2 * time.Second)}, runtime.Phase(1))
-		r.add("failing", does{"start": func(context.Context) error { time.Sleep(time.Second); return errBoom }}, runtime.Phase(1))
-		started := r.begin(r.Start)
-		r.calls.take()
-		check.ErrorIs(r.t, started(), errBoom)
-		r.saw("stop later, stop sooner")
+	onFakeTime(t, func(rt *testRuntime) {
+		rt.add("later", hooks{"start": sleeps(3 * time.Second)}, runtime.Phase(1))
+		rt.add("sooner", hooks{"start": sleeps(2 * time.Second)}, runtime.Phase(1))
+		rt.add("failing", hooks{"start": func(context.Context) error { time.Sleep(time.Second); return errBoom }}, runtime.Phase(1))
+		started := rt.inBackground(rt.Start)
+		rt.calls.take()
+		check.ErrorIs(rt.t, started(), errBoom)
+		rt.expectCalls("stop later, stop sooner")
 	}, runtime.WithConcurrentStart(1))
 }
 
-func TestTheUndoingOfALateStartCutsOffItsHungActors(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
-		letters, child := events[phases.DeadLetter](r), worker()
-		r.add("a", does{"start": func(ctx context.Context) error {
+func TestTheUndoingOfALateStartAbandonsItsHungActors(t *testing.T) {
+	onFakeTime(t, func(rt *testRuntime) {
+		letters, child := collectEvents[phases.DeadLetter](rt), newWorker()
+		rt.add("a", hooks{"start": func(ctx context.Context) error {
 			defer time.Sleep(time.Minute)
-			return errors.Join(child.Start(ctx), child.Tell(ctx, r.hangs), child.Tell(ctx, fails))
+			return errors.Join(child.Start(ctx), child.Tell(ctx, rt.hangs), child.Tell(ctx, fails))
 		}})
-		check.ErrorIs(r.t, r.Start(r.within(time.Second)), context.DeadlineExceeded)
+		check.ErrorIs(rt.t, rt.Start(rt.withTimeout(time.Second)), context.DeadlineExceeded)
 		time.Sleep(2 * time.Minute)
-		check.Equal(r.t, "dead letters", len(letters()), 1)
+		check.Equal(rt.t, "dead letters", len(letters()), 1)
 	})
 }

@@ -13,15 +13,16 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/curtain/curtain/actors"
 	"github.com/curtain/curtain/internal/check"
+	"github.com/curtain/curtain/pause"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/runtime"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func quietRuntime(opts ...runtime.Option) *runtime.Runtime {
+// newQuietRuntime returns a runtime that logs nothing, unless an option gives it a logger.
+func newQuietRuntime(opts ...runtime.Option) *runtime.Runtime {
 	return runtime.New(append([]runtime.Option{runtime.WithLogger(slog.New(slog.DiscardHandler))}, opts...)...)
 }
 
@@ -37,7 +38,7 @@ func (j *journal) add(entry string) {
 	j.entries = append(j.entries, entry)
 }
 
-// take returns the entries since the last take.
+// take returns the journal's entries, and empties the journal.
 func (j *journal) take() (entries []string) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -45,208 +46,140 @@ func (j *journal) take() (entries []string) {
 	return entries
 }
 
-// Write makes a journal of a log's lines.
+// Write adds a line of a log as an entry.
 func (j *journal) Write(line []byte) (int, error) {
 	j.add(strings.TrimSpace(string(line)))
 	return len(line), nil
 }
 
-const ms = time.Millisecond
-
-var errBoom = errors.New("boom")
-
-// A hook is what a component does in one of its calls.
-type hook = func(context.Context) error
-
-// does gives the hook for each verb. A verb that has none succeeds at once.
-type does map[string]hook
-
-func takes(d time.Duration) hook  { return func(context.Context) error { time.Sleep(d); return nil } }
-func fails(context.Context) error { return errBoom }
-
-func untilCancelled(ctx context.Context) error {
-	<-ctx.Done()
-	return ctx.Err()
-}
-
-// inTurn does one hook at each call, and nothing once they are used up or for a nil one.
-func inTurn(hooks ...hook) hook {
-	return func(ctx context.Context) error {
-		var next hook
-		if len(hooks) > 0 {
-			next, hooks = hooks[0], hooks[1:]
-		}
-		return runtime.Hooks{OnStart: next}.Start(ctx)
-	}
-}
-
-// keeps stores the context of its call.
-func keeps(into *context.Context) hook {
-	return func(ctx context.Context) error { *into = ctx; return nil }
-}
-
-// A rig is a runtime on fake time, and a journal of its components' calls.
-type rig struct {
+// A testRuntime is a runtime on fake time, with helpers that add components, run operations, and check
+// which calls the components received.
+type testRuntime struct {
 	*runtime.Runtime
 	t     *testing.T
-	ctx   context.Context
-	calls journal
-	// release ends every hang. It is called at the latest when the test is over.
-	release func()
-	hung    chan struct{}
+	ctx   context.Context // what the helpers pass to operations; a test may replace it
+	calls journal         // an entry such as "stop db" for each call that a component has received
+
+	// A hook that hangs waits for hangsEnded, which endHangs closes. onFakeTime calls endHangs
+	// after the test, and a test may call it sooner.
+	hangsEnded chan struct{}
+	endHangs   func()
 }
 
-func onFakeTime(t *testing.T, test func(r *rig), opts ...runtime.Option) {
+// onFakeTime runs a test in a synctest bubble with a new runtime, and aborts the runtime afterwards.
+func onFakeTime(t *testing.T, test func(rt *testRuntime), opts ...runtime.Option) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{Runtime: quietRuntime(opts...), t: t, ctx: t.Context(), hung: make(chan struct{})}
-		r.release = sync.OnceFunc(func() { close(r.hung) })
+		rt := &testRuntime{Runtime: newQuietRuntime(opts...), t: t, ctx: t.Context(), hangsEnded: make(chan struct{})}
+		rt.endHangs = sync.OnceFunc(func() { close(rt.hangsEnded) })
 		defer func() {
-			r.release()
-			r.Abort()
-			time.Sleep(time.Hour) // for stragglers, as time stops with the test
+			rt.endHangs()
+			rt.Abort()
+			time.Sleep(time.Hour) // lets stragglers return, because fake time stops with the test
 		}()
-		test(r)
+		test(rt)
 	})
 }
 
-// hangs is a hook that ignores its context.
-func (r *rig) hangs(context.Context) error {
-	<-r.hung
-	return nil
-}
-
-// noted writes "verb name" in the journal, and then does the verb's hook.
-func (r *rig) noted(name, verb string, d does) hook {
-	return func(ctx context.Context) error {
-		r.calls.add(verb + " " + name)
-		return runtime.Hooks{OnStart: d[verb]}.Start(ctx)
-	}
-}
-
-func (r *rig) hooks(name string, d does) runtime.Hooks {
-	return runtime.Hooks{OnStart: r.noted(name, "start", d), OnStop: r.noted(name, "stop", d)}
-}
-
-// add adds a component that has Start and Stop.
-func (r *rig) add(name string, d does, opts ...runtime.ComponentOption) {
-	r.Add(name, r.hooks(name, d), opts...)
-}
-
-// addFunc adds a Func, whose verb is "run".
-func (r *rig) addFunc(name string, run hook, opts ...runtime.ComponentOption) {
-	r.Add(name, runtime.Func(r.noted(name, "run", does{"run": run})), opts...)
-}
-
-// A managed component has Init, AfterInit and Destroy too.
-type managed struct {
-	runtime.Hooks
-	init, afterInit, destroy hook
-}
-
-func (m managed) Init(ctx context.Context) error      { return m.init(ctx) }
-func (m managed) AfterInit(ctx context.Context) error { return m.afterInit(ctx) }
-func (m managed) Destroy(ctx context.Context) error   { return m.destroy(ctx) }
-
-func (r *rig) managed(name string, d does) managed {
-	return managed{r.hooks(name, d), r.noted(name, "init", d), r.noted(name, "after-init", d), r.noted(name, "destroy", d)}
-}
-
-// A pauser has Pause and Resume too.
-type pauser struct {
-	runtime.Component
-	pause, resume hook
-}
-
-func (p pauser) Pause(ctx context.Context) error  { return p.pause(ctx) }
-func (p pauser) Resume(ctx context.Context) error { return p.resume(ctx) }
-
-func (r *rig) pauser(name string, d does) pauser {
-	return pauser{r.hooks(name, d), r.noted(name, "pause", d), r.noted(name, "resume", d)}
-}
-
-// worker returns an actor that runs each hook that it is sent.
-func worker() *actors.Ref[hook] {
-	return actors.New(func() actors.Actor[hook] { return actors.Func[hook](runHook) })
-}
-
-func runHook(ctx context.Context, h hook) error { return h(ctx) }
-
-// A closingWorker has a stop hook too.
-type closingWorker struct {
-	actors.Func[hook]
-	onStop hook
-}
-
-func (w closingWorker) OnStop(ctx context.Context) error { return w.onStop(ctx) }
-
-func workerWith(onStop hook) *actors.Ref[hook] {
-	return actors.New(func() actors.Actor[hook] { return closingWorker{runHook, onStop} })
-}
-
-// do runs operations that must succeed.
-func (r *rig) do(ops ...hook) {
-	r.t.Helper()
+// mustRun runs operations in order, and ends the test at the first error.
+func (rt *testRuntime) mustRun(ops ...hook) {
+	rt.t.Helper()
 	for _, op := range ops {
-		check.NoError(r.t, op(r.ctx))
+		check.NoError(rt.t, op(rt.ctx))
 	}
 }
 
-// given is do for setting the scene: the calls are left out of the journal.
-func (r *rig) given(ops ...hook) {
-	r.t.Helper()
-	r.do(ops...)
-	synctest.Wait()
-	r.calls.take()
+// setUp runs the operations that only prepare a test, and leaves their calls out of the journal.
+func (rt *testRuntime) setUp(ops ...hook) {
+	rt.t.Helper()
+	rt.mustRun(ops...)
+	rt.forgetCalls()
 }
 
-// begin runs an operation until it blocks. The function that it returns awaits the result.
-func (r *rig) begin(op hook) func() error {
+// forgetCalls waits until every goroutine is blocked, and empties the journal of calls.
+func (rt *testRuntime) forgetCalls() {
+	synctest.Wait()
+	rt.calls.take()
+}
+
+// inBackground runs an operation on another goroutine, and returns once every goroutine is blocked.
+// The returned function waits for the operation's error.
+func (rt *testRuntime) inBackground(op hook) func() error {
 	result := make(chan error, 1)
-	go func() { result <- op(r.ctx) }()
+	go func() { result <- op(rt.ctx) }()
 	synctest.Wait()
 	return func() error { return <-result }
 }
 
-// timed runs an operation that must take exactly so long.
-func (r *rig) timed(want time.Duration, op hook) error {
-	r.t.Helper()
+// runTaking runs an operation that must take exactly the given time, and returns the operation's
+// error.
+func (rt *testRuntime) runTaking(want time.Duration, op hook) error {
+	rt.t.Helper()
 	began := time.Now()
-	err := op(r.ctx)
+	err := op(rt.ctx)
 	if took := time.Since(began); took != want {
-		r.t.Errorf("took %v, want %v; error: %v", took, want, err)
+		rt.t.Errorf("took %v, want %v; error: %v", took, want, err)
 	}
 	return err
 }
 
-// within returns a context with a deadline.
-func (r *rig) within(d time.Duration) context.Context {
-	ctx, cancel := context.WithTimeout(r.ctx, d)
-	r.t.Cleanup(cancel)
+// mustTake runs an operation that must succeed, and must take exactly the given time.
+func (rt *testRuntime) mustTake(want time.Duration, op hook) {
+	rt.t.Helper()
+	check.NoError(rt.t, rt.runTaking(want, op))
+}
+
+// mustTakeAtMost runs an operation that must succeed within the limit.
+func (rt *testRuntime) mustTakeAtMost(limit time.Duration, op hook) {
+	rt.t.Helper()
+	began := time.Now()
+	check.NoError(rt.t, op(rt.ctx))
+	if took := time.Since(began); took > limit {
+		rt.t.Errorf("took %v, want %v at most", took, limit)
+	}
+}
+
+// withTimeout returns a context that ends after d.
+func (rt *testRuntime) withTimeout(d time.Duration) context.Context {
+	ctx, cancel := context.WithTimeout(rt.ctx, d)
+	rt.t.Cleanup(cancel)
 	return ctx
 }
 
-// saw checks the calls since the last check.
-func (r *rig) saw(want string) {
-	r.t.Helper()
+// expectCalls waits until every goroutine is blocked, compares the journal of calls with a list such
+// as "stop b, stop a", and empties the journal.
+func (rt *testRuntime) expectCalls(want string) {
+	rt.t.Helper()
 	synctest.Wait()
-	if got := strings.Join(r.calls.take(), ", "); got != want {
-		r.t.Errorf("the calls were\n\t%s\nwant\n\t%s", got, want)
+	if got := strings.Join(rt.calls.take(), ", "); got != want {
+		rt.t.Errorf("the calls were\n\t%s\nwant\n\t%s", got, want)
 	}
 }
 
-func (r *rig) running(want ...string) {
-	r.t.Helper()
-	if got := r.Running(); !slices.Equal(got, want) {
-		r.t.Errorf("running are %q, want %q", got, want)
+// expectCallsInAnyOrder is expectCalls for calls that run concurrently.
+func (rt *testRuntime) expectCallsInAnyOrder(want ...string) {
+	rt.t.Helper()
+	synctest.Wait()
+	got := rt.calls.take()
+	if !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want))) {
+		rt.t.Errorf("the calls were %q, want %q in any order", got, want)
 	}
 }
 
-// events collects the runtime's events of one type, from now on.
-func events[E phases.Event](r *rig) (sofar func() []E) {
+// expectRunning fails the test unless exactly the named components run. The names must be sorted.
+func (rt *testRuntime) expectRunning(want ...string) {
+	rt.t.Helper()
+	if got := rt.Running(); !slices.Equal(got, want) {
+		rt.t.Errorf("the running components are %q, want %q", got, want)
+	}
+}
+
+// collectEvents begins to collect the runtime's events of type E. The returned function waits until
+// every goroutine is blocked, and returns the events so far.
+func collectEvents[E phases.Event](rt *testRuntime) (soFar func() []E) {
 	var mu sync.Mutex
 	var seen []E
-	r.Observe(func(event phases.Event) {
+	rt.Observe(func(event phases.Event) {
 		if e, ok := event.(E); ok {
 			mu.Lock()
 			defer mu.Unlock()
@@ -261,12 +194,50 @@ func events[E phases.Event](r *rig) (sofar func() []E) {
 	}
 }
 
-// failureIn returns the first *phases.Error in err.
-func failureIn(t *testing.T, err error) *phases.Error {
+// asPhasesError returns the first *phases.Error in err, and ends the test if there is none.
+func asPhasesError(t *testing.T, err error) *phases.Error {
 	t.Helper()
 	e, ok := errors.AsType[*phases.Error](err)
 	if !ok {
 		t.Fatalf("the error is %v, want a *phases.Error", err)
 	}
 	return e
+}
+
+// withName binds the name that an operation such as Remove or Release takes.
+func withName(op func(context.Context, string) error, name string) hook {
+	return func(ctx context.Context) error { return op(ctx, name) }
+}
+
+// hold returns an operation that sets a hold with the reason "test".
+func (rt *testRuntime) hold(opts ...pause.Option) hook {
+	return func(ctx context.Context) error { return rt.Hold(ctx, "test", opts...) }
+}
+
+// abort is Abort with the signature of an operation.
+func (rt *testRuntime) abort(context.Context) error {
+	rt.Abort()
+	return nil
+}
+
+// operation returns the operation that a table of cases names. Hold and Release use the reason "test".
+func (rt *testRuntime) operation(name string) hook {
+	return map[string]hook{
+		"Pause": rt.Pause, "Resume": rt.Resume, "Stop": rt.Stop, "Close": rt.Close,
+		"Hold": rt.hold(), "Release": withName(rt.Release, "test"),
+	}[name]
+}
+
+// logToJournal returns an option that makes a runtime log to a new journal without timestamps, and
+// that journal.
+func logToJournal() (runtime.Option, *journal) {
+	log := new(journal)
+	return runtime.WithLogger(slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{
+		ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
+			if a.Key == slog.TimeKey {
+				return slog.Attr{}
+			}
+			return a
+		},
+	}))), log
 }

@@ -16,10 +16,11 @@ import (
 	"github.com/curtain/curtain/runtime"
 )
 
+// warmUp is how many cycles run before the heap is first measured.
 const warmUp = 100
 
-// staysFlat fails if the cycles leave more on the heap than noise can explain.
-func staysFlat(t *testing.T, cycles int, cycle func(i int)) {
+// expectFlatHeap fails the test if the cycles leave more on the heap than noise can explain.
+func expectFlatHeap(t *testing.T, cycles int, cycle func(i int)) {
 	t.Helper()
 	heapAfter := func(n int) int {
 		for i := range n {
@@ -34,29 +35,29 @@ func staysFlat(t *testing.T, cycles int, cycle func(i int)) {
 }
 
 func TestAThousandRuntimesLeaveNothingBehind(t *testing.T) {
-	staysFlat(t, 1000, func(int) {
+	expectFlatHeap(t, 1000, func(int) {
 		ctx, cancel := context.WithCancel(t.Context())
-		rt := quietRuntime(runtime.WithShutdownBudget(time.Hour), runtime.WithStartTimeout(time.Hour))
-		rt.Add("actor", worker(), runtime.Phase(1))
-		rt.Add("func", runtime.Func(func(ctx context.Context) error { cancel(); return untilCancelled(ctx) }))
+		rt := newQuietRuntime(runtime.WithShutdownBudget(time.Hour), runtime.WithStartTimeout(time.Hour))
+		rt.Add("actor", newWorker(), runtime.Phase(1))
+		rt.Add("func", runtime.Func(func(ctx context.Context) error { cancel(); return waitsForCancel(ctx) }))
 		check.NoError(t, rt.Run(ctx))
 	})
 	goleak.VerifyNone(t)
 }
 
 func TestAHundredThousandComponentsComeAndGoInFlatMemory(t *testing.T) {
-	rt, stops := quietRuntime(), 0
+	rt, stops := newQuietRuntime(), 0
 	rt.Add("db", runtime.Hooks{})
 	check.NoError(t, rt.Start(t.Context()))
 	session := runtime.Hooks{
-		OnStart: func(ctx context.Context) error { ctx.Done(); return nil }, // which joins the context tree
+		OnStart: func(ctx context.Context) error { ctx.Done(); return nil }, // Done links the context to its parent
 		OnStop:  func(context.Context) error { stops++; return nil },
 	}
 	cycles := 100_000
 	if build, _ := debug.ReadBuildInfo(); slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		cycles /= 10 // which takes as long
+		cycles /= 10 // the race detector makes each cycle ten times as slow
 	}
-	staysFlat(t, cycles, func(i int) {
+	expectFlatHeap(t, cycles, func(i int) {
 		name := strconv.Itoa(i)
 		check.NoError(t, rt.Attach(t.Context(), name, session, runtime.DependsOn("db"), runtime.Phase(phases.Phase(i))))
 		check.NoError(t, rt.Remove(t.Context(), name))
@@ -66,11 +67,11 @@ func TestAHundredThousandComponentsComeAndGoInFlatMemory(t *testing.T) {
 }
 
 func TestPauseCyclesKeepMemoryFlat(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
-		r.addFunc("func", untilCancelled)
-		r.Add("pauser", r.pauser("pauser", nil))
-		r.Add("actor", worker())
-		r.do(r.Start)
-		staysFlat(r.t, 3000, func(int) { r.given(r.Pause, r.Resume) })
+	onFakeTime(t, func(rt *testRuntime) {
+		rt.addFunc("func", waitsForCancel)
+		rt.Add("pauser", rt.newPauser("pauser", nil))
+		rt.Add("actor", newWorker())
+		rt.mustRun(rt.Start)
+		expectFlatHeap(rt.t, 3000, func(int) { rt.setUp(rt.Pause, rt.Resume) })
 	})
 }

@@ -14,32 +14,32 @@ import (
 )
 
 func TestStartReportsEveryMistakeBeforeItStartsAnything(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
-		twice := worker()
-		r.Add("fine", r.managed("fine", nil))
-		r.add("fine", nil)
-		r.add(" ", nil)
-		r.add("two\nlines", nil)
-		r.add("\x1b[31mred", nil)
-		r.Add("nil", nil)
-		r.Add("nil pointer", (*actors.Ref[int])(nil))
-		r.Add("nil func", runtime.Func(nil))
-		r.Add("nil file", runtime.Closer((*os.File)(nil)))
-		r.add("nil option", nil, nil)
-		r.add("policy", nil, runtime.Supervise(phases.Policy{MaxRestarts: -1}))
-		r.Add("once", twice)
-		r.Add("twice", twice)
-		r.add("orphan", nil, runtime.DependsOn("nobody"))
-		r.add("hen", nil, runtime.DependsOn("egg"))
-		r.add("egg", nil, runtime.DependsOn("hen"))
-		err := r.Start(r.ctx)
-		check.ErrorContains(r.t, err, `"fine": duplicate name`, `" " is empty`, `"two\nlines" has a character`, `"\x1b[31mred" has a character`,
+	onFakeTime(t, func(rt *testRuntime) {
+		twice := newWorker()
+		rt.Add("fine", rt.newManaged("fine", nil))
+		rt.add("fine", nil)
+		rt.add(" ", nil)
+		rt.add("two\nlines", nil)
+		rt.add("\x1b[31mred", nil)
+		rt.Add("nil", nil)
+		rt.Add("nil pointer", (*actors.Ref[int])(nil))
+		rt.Add("nil func", runtime.Func(nil))
+		rt.Add("nil file", runtime.Closer((*os.File)(nil)))
+		rt.add("nil option", nil, nil)
+		rt.add("policy", nil, runtime.Supervise(phases.Policy{MaxRestarts: -1}))
+		rt.Add("once", twice)
+		rt.Add("twice", twice)
+		rt.add("orphan", nil, runtime.DependsOn("nobody"))
+		rt.add("hen", nil, runtime.DependsOn("egg"))
+		rt.add("egg", nil, runtime.DependsOn("hen"))
+		err := rt.Start(rt.ctx)
+		check.ErrorContains(rt.t, err, `"fine": duplicate name`, `" " is empty`, `"two\nlines" has a character`, `"\x1b[31mred" has a character`,
 			`"nil": the component is nil`, `"nil pointer": the component is nil`, `"nil func": the component is nil`,
 			`"nil file": the component is nil`, `"nil option": an option is nil`, `"policy": policy has a negative setting`,
 			`"twice": the actor has already been added, as "once"`, `"orphan": unknown dependency "nobody"`,
 			`cycle: "hen" -> "egg" -> "hen"`)
-		check.Equal(r.t, "the error has a raw escape", strings.Contains(err.Error(), "\x1b"), false)
-		r.saw("")
+		check.Equal(rt.t, "the error has a raw escape", strings.Contains(err.Error(), "\x1b"), false)
+		rt.expectCalls("")
 	})
 }
 
@@ -54,84 +54,84 @@ func TestStartReportsAnOptionThatMakesNoSense(t *testing.T) {
 		"WithLogger: the logger is nil":           runtime.WithLogger(nil),
 		"WithTracerProvider: the provider is nil": runtime.WithTracerProvider(nil),
 	} {
-		check.ErrorContains(t, quietRuntime(option).Start(t.Context()), want)
+		check.ErrorContains(t, newQuietRuntime(option).Start(t.Context()), want)
 	}
 }
 
-// operations are all that change a runtime, but for Close.
-func operations(rt *runtime.Runtime) []hook {
+// operationsExceptClose returns AwaitRunning and every operation that changes a runtime, except Close.
+func operationsExceptClose(rt *runtime.Runtime) []hook {
 	return []hook{
 		rt.Start, rt.StartAll, rt.Stop, rt.Pause, rt.Resume, rt.Restart, rt.AwaitRunning,
-		named(rt.Release, "a"), named(rt.StartComponent, "a"), named(rt.StopComponent, "a"), named(rt.Remove, "a"),
+		withName(rt.Release, "a"), withName(rt.StartComponent, "a"), withName(rt.StopComponent, "a"), withName(rt.Remove, "a"),
 		func(ctx context.Context) error { return rt.Hold(ctx, "a") },
 		func(ctx context.Context) error { return rt.Attach(ctx, "b", runtime.Hooks{}) },
 	}
 }
 
 func TestANilContextIsAnError(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
+	onFakeTime(t, func(rt *testRuntime) {
 		var none context.Context
-		for _, op := range append(operations(r.Runtime), r.Close, r.Run, r.Flush) {
-			check.ErrorContains(r.t, op(none), "the context is nil")
+		for _, op := range append(operationsExceptClose(rt.Runtime), rt.Close, rt.Run, rt.Flush) {
+			check.ErrorContains(rt.t, op(none), "the context is nil")
 		}
-		check.Equal(r.t, "FromContext", runtime.FromContext(none), nil)
-		check.Equal(r.t, "state", r.State(), phases.StateNew)
+		check.Equal(rt.t, "FromContext", runtime.FromContext(none), nil)
+		check.Equal(rt.t, "state", rt.State(), phases.StateNew)
 	})
 }
 
 func TestARuntimeNotMadeByNewIsAnError(t *testing.T) {
 	rt := new(runtime.Runtime)
 	rt.Add("a", runtime.Hooks{})
-	for _, op := range append(operations(rt), rt.Close, rt.Run, rt.Flush) {
+	for _, op := range append(operationsExceptClose(rt), rt.Close, rt.Run, rt.Flush) {
 		check.ErrorContains(t, op(t.Context()), "runtime.New")
 	}
 	rt.Abort()
 }
 
 func TestUseAfterCloseIsAnError(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
-		r.add("a", nil)
-		r.given(r.Start, r.Close)
-		for _, op := range operations(r.Runtime) {
-			check.ErrorIs(r.t, op(r.ctx), runtime.ErrClosed)
+	onFakeTime(t, func(rt *testRuntime) {
+		rt.add("a", nil)
+		rt.setUp(rt.Start, rt.Close)
+		for _, op := range operationsExceptClose(rt.Runtime) {
+			check.ErrorIs(rt.t, op(rt.ctx), runtime.ErrClosed)
 		}
-		r.saw("")
+		rt.expectCalls("")
 	})
 }
 
 func TestAddAfterStartIsLoggedAndPartOfTheFinalError(t *testing.T) {
-	logger, log := logInto()
-	onFakeTime(t, func(r *rig) {
-		r.do(r.Start)
-		r.add("late", nil)
-		check.Equal(r.t, "it is logged", strings.Contains(strings.Join(log.take(), ""), "use Attach"), true)
-		check.ErrorContains(r.t, r.Close(r.ctx), `add "late"`, "use Attach")
-		r.saw("")
+	logger, log := logToJournal()
+	onFakeTime(t, func(rt *testRuntime) {
+		rt.mustRun(rt.Start)
+		rt.add("late", nil)
+		check.Equal(rt.t, "the mistake is logged", strings.Contains(strings.Join(log.take(), ""), "use Attach"), true)
+		check.ErrorContains(rt.t, rt.Close(rt.ctx), `add "late"`, "use Attach")
+		rt.expectCalls("")
 	}, logger)
 }
 
 func TestAnOperationOnAWrongNameIsAnError(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
-		r.add("a", nil)
-		check.ErrorContains(r.t, r.StartComponent(r.ctx, "a"), "has not been started")
-		r.given(r.Start)
-		for _, op := range []func(context.Context, string) error{r.StartComponent, r.StopComponent, r.Remove} {
-			check.ErrorContains(r.t, op(r.ctx, "b"), `"b": no component has that name`)
+	onFakeTime(t, func(rt *testRuntime) {
+		rt.add("a", nil)
+		check.ErrorContains(rt.t, rt.StartComponent(rt.ctx, "a"), "has not been started")
+		rt.setUp(rt.Start)
+		for _, op := range []func(context.Context, string) error{rt.StartComponent, rt.StopComponent, rt.Remove} {
+			check.ErrorContains(rt.t, op(rt.ctx, "b"), `"b": no component has that name`)
 		}
-		check.ErrorContains(r.t, r.Attach(r.ctx, "a", runtime.Hooks{}), "duplicate name")
-		check.ErrorContains(r.t, r.Attach(r.ctx, "b", nil), "the component is nil")
-		r.running("a")
+		check.ErrorContains(rt.t, rt.Attach(rt.ctx, "a", runtime.Hooks{}), "duplicate name")
+		check.ErrorContains(rt.t, rt.Attach(rt.ctx, "b", nil), "the component is nil")
+		rt.expectRunning("a")
 	})
 }
 
 func TestANilFunctionIsReported(t *testing.T) {
-	logger, log := logInto()
-	onFakeTime(t, func(r *rig) {
-		r.Observe(nil)()
-		check.Equal(r.t, "it is logged", strings.Contains(strings.Join(log.take(), ""), "Observe is nil"), true)
-		r.add("a", does{"stop": runtime.Callback(nil)})
-		r.do(r.Start)
-		check.ErrorContains(r.t, r.Close(r.ctx), "Callback is nil")
+	logger, log := logToJournal()
+	onFakeTime(t, func(rt *testRuntime) {
+		rt.Observe(nil)()
+		check.Equal(rt.t, "the mistake is logged", strings.Contains(strings.Join(log.take(), ""), "Observe is nil"), true)
+		rt.add("a", hooks{"stop": runtime.Callback(nil)})
+		rt.mustRun(rt.Start)
+		check.ErrorContains(rt.t, rt.Close(rt.ctx), "Callback is nil")
 	}, logger)
 }
 

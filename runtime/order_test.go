@@ -13,115 +13,119 @@ import (
 )
 
 func TestThreeStopsTakeAsLongAsTheirOrderAsks(t *testing.T) {
-	same := func(p phases.Phase) func(int) []runtime.ComponentOption {
-		return func(int) []runtime.ComponentOption { return []runtime.ComponentOption{runtime.Phase(p)} }
-	}
+	const serialPhase = 7
 	for _, c := range []struct {
-		name string
-		opts func(i int) []runtime.ComponentOption
-		want time.Duration
+		name     string
+		phases   []phases.Phase // of a, b and c; nil if they are added with no phase
+		oneByOne bool
 	}{
-		{"one phase", same(1), 300 * ms},
-		{"three phases", func(i int) []runtime.ComponentOption { return same(phases.Phase(i))(i) }, 900 * ms},
-		{"no phase", func(int) []runtime.ComponentOption { return nil }, 900 * ms},
-		{"the default phase by name", same(phases.Default), 300 * ms},
-		{"a serial phase", same(7), 900 * ms},
+		{"one phase", []phases.Phase{1, 1, 1}, false},
+		{"three phases", []phases.Phase{0, 1, 2}, true},
+		{"no phase", nil, true},
+		{"the default phase by name", []phases.Phase{phases.Default, phases.Default, phases.Default}, false},
+		{"a serial phase", []phases.Phase{serialPhase, serialPhase, serialPhase}, true},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			onFakeTime(t, func(r *rig) {
+			onFakeTime(t, func(rt *testRuntime) {
 				for i, name := range []string{"a", "b", "c"} {
-					r.add(name, does{"stop": takes(300 * ms)}, c.opts(i)...)
+					var opts []runtime.ComponentOption
+					if c.phases != nil {
+						opts = append(opts, runtime.Phase(c.phases[i]))
+					}
+					rt.add(name, hooks{"stop": sleeps(300 * ms)}, opts...)
 				}
-				r.given(r.Start)
-				check.NoError(r.t, r.timed(c.want, r.Close))
-				if c.want == 900*ms {
-					r.saw("stop c, stop b, stop a")
+				rt.setUp(rt.Start)
+				if c.oneByOne {
+					rt.mustTake(900*ms, rt.Close)
+					rt.expectCalls("stop c, stop b, stop a")
+				} else {
+					rt.mustTake(300*ms, rt.Close)
 				}
-			}, runtime.WithSerialStop(7))
+			}, runtime.WithSerialStop(serialPhase))
 		})
 	}
 }
 
-func TestMembersOfAPhaseStartOneByOneAndAreSentStopInReverse(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
+func TestComponentsOfAPhaseStartOneByOneAndAreSentStopInReverse(t *testing.T) {
+	onFakeTime(t, func(rt *testRuntime) {
 		for _, name := range []string{"a", "b", "c"} {
-			r.add(name, does{"start": takes(100 * ms)}, runtime.Phase(1))
+			rt.add(name, hooks{"start": sleeps(100 * ms)}, runtime.Phase(1))
 		}
-		check.NoError(r.t, r.timed(300*ms, r.Start))
-		r.saw("start a, start b, start c")
-		began, sent := events[phases.CallBegan](r), ""
-		r.do(r.Stop)
+		rt.mustTake(300*ms, rt.Start)
+		rt.expectCalls("start a, start b, start c")
+		began, sent := collectEvents[phases.CallBegan](rt), ""
+		rt.mustRun(rt.Stop)
 		for _, e := range began() {
 			sent += e.Component
 		}
-		check.Equal(r.t, "the order of the requests", sent, "cba")
+		check.Equal(rt.t, "the order of the requests", sent, "cba")
 	})
 }
 
 func TestConcurrentStartWaitsOnlyForDependencies(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
-		r.add("slow", does{"start": takes(300 * ms)}, runtime.Phase(1))
-		r.add("user", does{"start": takes(250 * ms)}, runtime.Phase(1), runtime.DependsOn("quick"))
-		r.add("quick", does{"start": takes(100 * ms)}, runtime.Phase(1))
-		check.NoError(r.t, r.timed(350*ms, r.Start))
+	onFakeTime(t, func(rt *testRuntime) {
+		rt.add("slow", hooks{"start": sleeps(300 * ms)}, runtime.Phase(1))
+		rt.add("user", hooks{"start": sleeps(250 * ms)}, runtime.Phase(1), runtime.DependsOn("quick"))
+		rt.add("quick", hooks{"start": sleeps(100 * ms)}, runtime.Phase(1))
+		rt.mustTake(350*ms, rt.Start)
 	}, runtime.WithConcurrentStart(1))
 }
 
 func TestAConcurrentStartThatFailsCancelsItsSiblings(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
-		r.add("waiting", does{"start": untilCancelled}, runtime.Phase(1))
-		r.add("failing", does{"start": fails}, runtime.Phase(1))
-		r.add("later", nil, runtime.Phase(2))
-		check.ErrorIs(r.t, r.timed(0, r.Start), errBoom)
-		check.Equal(r.t, "calls", len(r.calls.take()), 2)
+	onFakeTime(t, func(rt *testRuntime) {
+		rt.add("waiting", hooks{"start": waitsForCancel}, runtime.Phase(1))
+		rt.add("failing", hooks{"start": fails}, runtime.Phase(1))
+		rt.add("later", nil, runtime.Phase(2))
+		check.ErrorIs(rt.t, rt.runTaking(0, rt.Start), errBoom)
+		rt.expectCallsInAnyOrder("start waiting", "start failing")
 	}, runtime.WithConcurrentStart(1))
 }
 
 func TestADependencyIsStoppedWhenItsDependentsHaveRepliedOrRunOutOfTime(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
-		r.add("db", does{"stop": takes(900 * ms)}, runtime.Phase(1))
-		r.add("slow", does{"stop": takes(500 * ms)}, runtime.Phase(1), runtime.DependsOn("db"))
-		r.add("hung", does{"stop": r.hangs}, runtime.Phase(1), runtime.DependsOn("db"))
-		r.given(r.Start)
-		check.Equal(r.t, "the error", r.timed(1900*ms, r.Close).Error(), `stop "hung" (phase 1): still running after 1s`)
+	onFakeTime(t, func(rt *testRuntime) {
+		rt.add("db", hooks{"stop": sleeps(900 * ms)}, runtime.Phase(1))
+		rt.add("slow", hooks{"stop": sleeps(500 * ms)}, runtime.Phase(1), runtime.DependsOn("db"))
+		rt.add("hung", hooks{"stop": rt.hangs}, runtime.Phase(1), runtime.DependsOn("db"))
+		rt.setUp(rt.Start)
+		check.Equal(rt.t, "the error", rt.runTaking(1900*ms, rt.Close).Error(), `stop "hung" (phase 1): still running after 1s`)
 	}, runtime.WithStopTimeout(time.Second))
 }
 
 func TestADependencyThatStartsAnUnphasedComponentEarlyBringsThoseBeforeIt(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
-		r.add("a", nil)
-		r.add("b", nil)
-		r.add("c", nil)
-		r.add("early", nil, runtime.Phase(1), runtime.DependsOn("b"))
-		r.do(r.Start)
-		r.saw("start a, start b, start early, start c")
+	onFakeTime(t, func(rt *testRuntime) {
+		rt.add("a", nil)
+		rt.add("b", nil)
+		rt.add("c", nil)
+		rt.add("early", nil, runtime.Phase(1), runtime.DependsOn("b"))
+		rt.mustRun(rt.Start)
+		rt.expectCalls("start a, start b, start early, start c")
 	})
 }
 
 func TestAComponentPulledIntoAnotherWaveIsTimedThere(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
-		r.add("high", nil, runtime.Phase(9))
-		r.add("low", does{"stop": r.hangs}, runtime.Phase(1), runtime.DependsOn("high"))
-		r.given(r.Start)
-		err := r.timed(2*time.Second, r.Close)
-		check.ErrorContains(r.t, err, `stop "low" (phase 9 storage)`)
-		check.Equal(r.t, "phase", failureIn(r.t, err).Phase, 9)
-		r.saw("stop low, stop high")
+	onFakeTime(t, func(rt *testRuntime) {
+		rt.add("high", nil, runtime.Phase(9))
+		rt.add("low", hooks{"stop": rt.hangs}, runtime.Phase(1), runtime.DependsOn("high"))
+		rt.setUp(rt.Start)
+		err := rt.runTaking(2*time.Second, rt.Close)
+		check.ErrorContains(rt.t, err, `stop "low" (phase 9 storage)`)
+		check.Equal(rt.t, "phase", asPhasesError(rt.t, err).Phase, 9)
+		rt.expectCalls("stop low, stop high")
 	}, runtime.WithPhaseTimeout(9, 2*time.Second), runtime.WithPhaseName(9, "storage"))
 }
 
 func TestInitAndDestroySurroundEveryRun(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
-		r.Add("a", r.managed("a", nil), runtime.DependsOn("b"))
-		r.Add("b", r.managed("b", nil))
-		r.Add("db", runtime.Resource(r.noted("db", "open", nil), r.noted("db", "close", nil)))
-		r.do(r.Start)
-		r.saw("init b, init a, open db, after-init a, after-init b, start b, start a")
-		r.running("a", "b")
-		r.do(r.Pause, r.Resume, r.Stop, r.Start)
-		r.saw("stop a, stop b, start b, start a, stop a, stop b, start b, start a")
-		r.do(r.Close)
-		r.saw("stop a, stop b, close db, destroy a, destroy b")
+	onFakeTime(t, func(rt *testRuntime) {
+		rt.Add("a", rt.newManaged("a", nil), runtime.DependsOn("b"))
+		rt.Add("b", rt.newManaged("b", nil))
+		rt.Add("db", runtime.Resource(rt.records("open db"), rt.records("close db")))
+		rt.mustRun(rt.Start)
+		rt.expectCalls("init b, init a, open db, after-init a, after-init b, start b, start a")
+		rt.expectRunning("a", "b")
+		rt.mustRun(rt.Pause, rt.Resume, rt.Stop, rt.Start)
+		rt.expectCalls("stop a, stop b, start b, start a, stop a, stop b, start b, start a")
+		rt.mustRun(rt.Close)
+		rt.expectCalls("stop a, stop b, close db, destroy a, destroy b")
 	})
 }
 
@@ -130,86 +134,86 @@ type closerFunc func() error
 func (f closerFunc) Close() error { return f() }
 
 func TestACloserIsClosedEvenIfNothingStarts(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
-		r.Add("db", runtime.Closer(closerFunc(func() error { return errBoom })))
-		r.Add("never", r.managed("never", nil))
-		check.Equal(r.t, "the error", r.Close(r.ctx).Error(), `destroy "db": boom`)
-		r.saw("")
+	onFakeTime(t, func(rt *testRuntime) {
+		rt.Add("db", runtime.Closer(closerFunc(func() error { return errBoom })))
+		rt.Add("never", rt.newManaged("never", nil))
+		check.Equal(rt.t, "the error", rt.Close(rt.ctx).Error(), `destroy "db": boom`)
+		rt.expectCalls("")
 	})
 }
 
-// A server has defaults of its own.
-type server struct{ runtime.Hooks }
+// An ingressServer is a component that chooses its own phase, and declines to be paused.
+type ingressServer struct{ runtime.Hooks }
 
-func (server) Phase() phases.Phase { return phases.Ingress }
-func (server) Pauseable() bool     { return false }
+func (ingressServer) Phase() phases.Phase { return phases.Ingress }
+func (ingressServer) Pauseable() bool     { return false }
 
 func TestAComponentsOwnDefaultsApplyUnlessAnOptionOverridesThem(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
-		r.Add("api", server{r.hooks("api", nil)})
-		r.add("app", nil)
-		r.Add("admin", server{r.hooks("admin", nil)}, runtime.Phase(1))
-		r.do(r.Start, r.Pause, r.Resume, r.Close)
-		r.saw("start admin, start app, start api, stop app, start app, stop api, stop app, stop admin")
+	onFakeTime(t, func(rt *testRuntime) {
+		rt.Add("api", ingressServer{rt.newComponent("api", nil)})
+		rt.add("app", nil)
+		rt.Add("admin", ingressServer{rt.newComponent("admin", nil)}, runtime.Phase(1))
+		rt.mustRun(rt.Start, rt.Pause, rt.Resume, rt.Close)
+		rt.expectCalls("start admin, start app, start api, stop app, start app, stop api, stop app, stop admin")
 	})
 }
 
 func TestAManualComponentThatNeverRanIsNeitherStartedNorStopped(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
-		r.add("manual", nil, runtime.Manual())
-		r.add("user", nil, runtime.DependsOn("manual"))
-		warnings := events[phases.IdleDependency](r)
-		r.do(r.Start, r.Close)
-		r.saw("start user, stop user")
+	onFakeTime(t, func(rt *testRuntime) {
+		rt.add("manual", nil, runtime.Manual())
+		rt.add("user", nil, runtime.DependsOn("manual"))
+		warnings := collectEvents[phases.IdleDependency](rt)
+		rt.mustRun(rt.Start, rt.Close)
+		rt.expectCalls("start user, stop user")
 		if got := warnings(); len(got) != 1 || got[0] != (phases.IdleDependency{Component: "user", Dependency: "manual"}) {
-			r.t.Errorf("the warnings are %v", got)
+			rt.t.Errorf("the warnings are %v", got)
 		}
 	})
 }
 
 func TestStartOrderIsKeptThroughAPause(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
-		r.add("a", nil)
-		r.add("b", nil, runtime.NotPauseable())
-		r.given(r.Start, r.Pause, r.Resume, r.Restart)
-		r.do(r.Close)
-		r.saw("stop b, stop a")
+	onFakeTime(t, func(rt *testRuntime) {
+		rt.add("a", nil)
+		rt.add("b", nil, runtime.NotPauseable())
+		rt.setUp(rt.Start, rt.Pause, rt.Resume, rt.Restart)
+		rt.mustRun(rt.Close)
+		rt.expectCalls("stop b, stop a")
 	})
 }
 
-func TestInsideAComponentAStopGoesTasksStopActorsContext(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
+func TestAStopCancelsTasksThenCallsStopThenEndsActorsThenEndsTheContext(t *testing.T) {
+	onFakeTime(t, func(rt *testRuntime) {
 		var run, task context.Context
-		r.add("a", does{
+		rt.add("a", hooks{
 			"start": func(ctx context.Context) error {
 				run = ctx
 				child, err := actors.Spawn(ctx, "child", func() actors.Actor[hook] {
-					return closingWorker{runHook, func(context.Context) error { r.calls.add("child ended"); return run.Err() }}
+					return workerWithStop{runHook, func(context.Context) error { rt.calls.add("child ended"); return run.Err() }}
 				})
-				check.NoError(r.t, err)
+				check.NoError(rt.t, err)
 				return scope.Go(ctx, "task", func(ctx context.Context) error {
 					task = ctx
 					<-ctx.Done()
 					time.Sleep(time.Second)
-					r.calls.add("task ended")
-					return child.Tell(scope.Grace(ctx), r.noted("child", "mail for", nil))
+					rt.calls.add("task ended")
+					return child.Tell(scope.Grace(ctx), rt.records("handle child"))
 				})
 			},
-			"stop": func(context.Context) error { check.ErrorIs(r.t, task.Err(), context.Canceled); return nil },
+			"stop": func(context.Context) error { check.ErrorIs(rt.t, task.Err(), context.Canceled); return nil },
 		})
-		r.given(r.Start)
-		r.do(r.Stop)
-		r.saw("stop a, task ended, mail for child, child ended")
-		check.ErrorIs(r.t, run.Err(), context.Canceled)
+		rt.setUp(rt.Start)
+		rt.mustRun(rt.Stop)
+		rt.expectCalls("stop a, task ended, handle child, child ended")
+		check.ErrorIs(rt.t, run.Err(), context.Canceled)
 	})
 }
 
 func TestAStopCanFinishThroughACallback(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
-		r.add("a", does{"stop": runtime.Callback(func(_ context.Context, done func(error)) {
+	onFakeTime(t, func(rt *testRuntime) {
+		rt.add("a", hooks{"stop": runtime.Callback(func(_ context.Context, done func(error)) {
 			time.AfterFunc(300*ms, func() { done(errBoom); done(nil) })
 		})})
-		r.given(r.Start)
-		check.ErrorIs(r.t, r.timed(300*ms, r.Close), errBoom)
+		rt.setUp(rt.Start)
+		check.ErrorIs(rt.t, rt.runTaking(300*ms, rt.Close), errBoom)
 	})
 }

@@ -33,13 +33,14 @@ func parentOf(pid *actor.PID) *actor.PID {
 	return nil
 }
 
-// A wiretap takes an actor's place in Proto.Actor's registry. It writes the type
-// of each message in a journal and passes it on, and does the same for the replies.
+// A wiretap takes an actor's place in Proto.Actor's registry. The wiretap writes each message's type
+// in a journal and forwards the message, and does the same for the replies.
 type wiretap struct {
 	actor.Process
 	journal *journal
 }
 
+// tap puts a wiretap in front of an actor.
 func tap(pid *actor.PID, j *journal) {
 	registry := actors.System().ProcessRegistry
 	process, _ := registry.Get(pid)
@@ -57,33 +58,33 @@ func (w wiretap) SendUserMessage(pid *actor.PID, envelope any) {
 }
 
 func TestEachCallComesThroughProtoActorAsAProtocolMessage(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
+	onFakeTime(t, func(rt *testRuntime) {
 		var initCtx context.Context
 		inReceive := func(context.Context) error {
 			stack := string(debug.Stack())
 			if !strings.Contains(stack, "(*component).Receive") || !strings.Contains(stack, "(*actorContext).InvokeUserMessage") {
-				r.t.Errorf("the call did not come from a Receive that Proto.Actor invoked:\n%s", stack)
+				rt.t.Errorf("the call did not come from a Receive that Proto.Actor invoked:\n%s", stack)
 			}
 			return nil
 		}
-		calls := does{"init": keeps(&initCtx), "start": inReceive, "pause": inReceive, "resume": inReceive, "stop": inReceive}
-		r.Add("c", managedPauser{r.managed("c", calls), r.noted("c", "pause", calls), r.noted("c", "resume", calls)}, runtime.Manual())
-		r.given(r.Start)
-		tap(pidOf(initCtx), &r.calls)
+		calls := hooks{"init": savesContext(&initCtx), "start": inReceive, "stop": inReceive}
+		rt.Add("c", managedPauser{rt.newManaged("c", calls), rt.recordsThen("pause c", inReceive), rt.recordsThen("resume c", inReceive)}, runtime.Manual())
+		rt.setUp(rt.Start)
+		tap(pidOf(initCtx), &rt.calls)
 
-		r.do(r.StartAll)
-		r.saw("*phases.Start, start c, *phases.Started")
-		r.do(r.Pause)
-		r.saw("*phases.Pause, pause c, *phases.Stopped")
-		r.do(r.Resume)
-		r.saw("*phases.Start, resume c, *phases.Started")
-		r.do(r.Stop)
-		r.saw("*phases.Stop, stop c, *phases.Stopped")
+		rt.mustRun(rt.StartAll)
+		rt.expectCalls("*phases.Start, start c, *phases.Started")
+		rt.mustRun(rt.Pause)
+		rt.expectCalls("*phases.Pause, pause c, *phases.Stopped")
+		rt.mustRun(rt.Resume)
+		rt.expectCalls("*phases.Start, resume c, *phases.Started")
+		rt.mustRun(rt.Stop)
+		rt.expectCalls("*phases.Stop, stop c, *phases.Stopped")
 	})
 }
 
 func TestEachComponentIsAProtoActorBeneathItsPhasesSupervisor(t *testing.T) {
-	rt, pids := quietRuntime(), make([]*actor.PID, 3)
+	rt, pids := newQuietRuntime(), make([]*actor.PID, 3)
 	for i, name := range []string{"a", "b", "c"} {
 		rt.Add(name, runtime.Hooks{OnStart: func(ctx context.Context) error {
 			pids[i] = pidOf(ctx)
@@ -102,7 +103,7 @@ func TestEachComponentIsAProtoActorBeneathItsPhasesSupervisor(t *testing.T) {
 		switch msg := c.Message().(type) {
 		case *actor.Started:
 			c.Watch(pids[0])
-			c.Stop(pids[0]) // only its runtime may
+			c.Stop(pids[0]) // has no effect, because only the runtime may stop a component
 			close(watching)
 		case *actor.Terminated:
 			ended <- msg.Who.Id

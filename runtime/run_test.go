@@ -14,11 +14,11 @@ import (
 func TestRunWorksOnFakeTimeOnceSignalsHaveBeenUsedOutsideIt(t *testing.T) {
 	_, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	stop()
-	onFakeTime(t, func(r *rig) {
-		r.add("a", does{"stop": takes(time.Second)})
-		r.ctx = r.within(time.Hour)
-		check.NoError(r.t, r.timed(time.Hour+time.Second, r.Run))
-		r.saw("start a, stop a")
+	onFakeTime(t, func(rt *testRuntime) {
+		rt.add("a", hooks{"stop": sleeps(time.Second)})
+		rt.ctx = rt.withTimeout(time.Hour)
+		rt.mustTake(time.Hour+time.Second, rt.Run)
+		rt.expectCalls("start a, stop a")
 	})
 }
 
@@ -27,7 +27,7 @@ func TestRunReturnsNilWhenItsContextEnds(t *testing.T) {
 		t.Run(when, func(t *testing.T) {
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
-			rt, up := quietRuntime(), 0
+			rt, up := newQuietRuntime(), 0
 			rt.Add("a", runtime.Hooks{
 				OnStart: func(context.Context) error { up++; return nil },
 				OnStop:  func(ctx context.Context) error { up--; check.NoError(t, ctx.Err()); return nil },
@@ -36,7 +36,7 @@ func TestRunReturnsNilWhenItsContextEnds(t *testing.T) {
 			case "before the start":
 				cancel()
 			case "during the start":
-				rt.Add("b", runtime.Hooks{OnStart: func(ctx context.Context) error { cancel(); return untilCancelled(ctx) }})
+				rt.Add("b", runtime.Hooks{OnStart: func(ctx context.Context) error { cancel(); return waitsForCancel(ctx) }})
 			default:
 				rt.Add("b", runtime.Func(func(ctx context.Context) error { defer cancel(); return rt.AwaitRunning(ctx) }))
 			}
@@ -48,7 +48,7 @@ func TestRunReturnsNilWhenItsContextEnds(t *testing.T) {
 
 func TestRunReturnsTheCauseOfAFailureOnce(t *testing.T) {
 	for verb, c := range map[string]runtime.Component{"start": runtime.Hooks{OnStart: fails}, "run": runtime.Func(fails)} {
-		rt := quietRuntime()
+		rt := newQuietRuntime()
 		rt.Add("a", c)
 		check.Equal(t, "the error", rt.Run(t.Context()).Error(), verb+` "a" (phase default): boom`)
 	}

@@ -59,7 +59,7 @@ func TestSignalledProgram(t *testing.T) {
 			input <- lines.Text()
 		}
 	}()
-	say := func(line string) func(context.Context) error {
+	printsAndMayStall := func(line string) func(context.Context) error {
 		return func(ctx context.Context) error {
 			if fmt.Println(line); line != stall {
 				return nil
@@ -85,7 +85,7 @@ func TestSignalledProgram(t *testing.T) {
 	}
 	rt := runtime.New(options...)
 	for _, name := range []string{"a", "b"} {
-		rt.Add(name, runtime.Hooks{OnStart: say("start " + name), OnStop: say("stop " + name)})
+		rt.Add(name, runtime.Hooks{OnStart: printsAndMayStall("start " + name), OnStop: printsAndMayStall("stop " + name)})
 	}
 	go func() {
 		if rt.AwaitRunning(context.Background()) == nil {
@@ -106,8 +106,8 @@ func TestSignalledProgram(t *testing.T) {
 	os.Exit(0)
 }
 
-// A signalled is a process that runs TestSignalledProgram.
-type signalled struct {
+// A childProcess is a process that runs TestSignalledProgram.
+type childProcess struct {
 	*exec.Cmd
 	t      *testing.T
 	input  io.WriteCloser
@@ -115,23 +115,27 @@ type signalled struct {
 	lines  *bufio.Scanner
 }
 
-func startSignalled(t *testing.T, stall, signals string, wrapper ...string) *signalled {
+// startChildProcess makes the test parallel, and starts TestSignalledProgram. stall names the hook
+// that blocks, such as "stop b". signals is "none", "reload", or "" for the defaults. A wrapper is a
+// command that gets the program's command line as its last arguments.
+func startChildProcess(t *testing.T, stall, signals string, wrapper ...string) *childProcess {
 	t.Helper()
 	t.Parallel()
 	args := append(wrapper, os.Args[0], "-test.run=^TestSignalledProgram$", "-test.timeout=30s")
-	p := &signalled{Cmd: exec.CommandContext(t.Context(), args[0], args[1:]...), t: t}
+	p := &childProcess{Cmd: exec.CommandContext(t.Context(), args[0], args[1:]...), t: t}
 	p.Env = append(os.Environ(), stallVariable+"="+stall, signalsVariable+"="+signals, "GORACE=atexit_sleep_ms=0")
 	p.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // so that a wrapper can signal its group
 	var inErr, outErr error
 	p.input, inErr = p.StdinPipe()
 	p.output, outErr = p.StdoutPipe()
 	check.NoError(t, inErr, outErr, p.Start())
-	t.Cleanup(func() { _ = p.Wait() }) // the test's context has killed it
+	t.Cleanup(func() { _ = p.Wait() }) // the test's context has killed the process
 	p.lines = bufio.NewScanner(p.output)
 	return p
 }
 
-func (p *signalled) prints(lines ...string) {
+// expectLines ends the test unless the program prints these lines next.
+func (p *childProcess) expectLines(lines ...string) {
 	p.t.Helper()
 	for _, want := range lines {
 		if p.lines.Scan(); p.lines.Text() != want {
@@ -140,7 +144,7 @@ func (p *signalled) prints(lines ...string) {
 	}
 }
 
-func (p *signalled) send(s os.Signal) {
+func (p *childProcess) send(s os.Signal) {
 	p.t.Helper()
 	if err := p.Process.Signal(s); err != nil {
 		p.t.Fatal(err)
@@ -148,7 +152,7 @@ func (p *signalled) send(s os.Signal) {
 }
 
 // keepSending sends s every 100 ms for the rest of the test.
-func (p *signalled) keepSending(s os.Signal) {
+func (p *childProcess) keepSending(s os.Signal) {
 	go func() {
 		for p.t.Context().Err() == nil && p.Process.Signal(s) == nil {
 			time.Sleep(100 * time.Millisecond)
@@ -156,7 +160,8 @@ func (p *signalled) keepSending(s os.Signal) {
 	}()
 }
 
-func (p *signalled) ends(want string) {
+// expectExit waits for the program to exit, and checks how the program ended.
+func (p *childProcess) expectExit(want string) {
 	p.t.Helper()
 	if _ = p.Wait(); p.ProcessState.String() != want {
 		p.t.Errorf("the program ended with %q, want %q", p.ProcessState, want)
@@ -173,64 +178,66 @@ func TestRunClosesInOrderAtASignal(t *testing.T) {
 	catchHangups(t)
 	for name, s := range map[string]os.Signal{"SIGINT": syscall.SIGINT, "SIGTERM": syscall.SIGTERM, "SIGHUP": syscall.SIGHUP} {
 		t.Run(name, func(t *testing.T) {
-			p := startSignalled(t, "", "")
-			p.prints("start a", "start b", "running")
+			p := startChildProcess(t, "", "")
+			p.expectLines("start a", "start b", "running")
 			p.send(s)
-			p.prints("stop b", "stop a", "traced signal "+name, "closed")
+			p.expectLines("stop b", "stop a", "traced signal "+name, "closed")
 		})
 	}
 }
 
 func TestASignalDuringTheStartIsACleanStop(t *testing.T) {
-	p := startSignalled(t, "start b", "")
-	p.prints("start a", "start b")
+	p := startChildProcess(t, "start b", "")
+	p.expectLines("start a", "start b")
 	p.send(syscall.SIGTERM)
-	p.prints("stop a", "traced signal SIGTERM", "closed")
+	p.expectLines("stop a", "traced signal SIGTERM", "closed")
 }
 
 func TestASignalThatArrivesTwiceIsOneSignal(t *testing.T) {
 	// A wrapper script may pass Ctrl-C on as SIGTERM.
 	for _, first := range []os.Signal{syscall.SIGTERM, syscall.SIGINT} {
 		t.Run(first.String(), func(t *testing.T) {
-			p := startSignalled(t, "stop b", "")
-			p.prints("start a", "start b", "running")
+			p := startChildProcess(t, "stop b", "")
+			p.expectLines("start a", "start b", "running")
 			sent := time.Now()
 			p.send(first)
-			p.prints("stop b")
+			p.expectLines("stop b")
 			p.send(syscall.SIGTERM)
 			time.Sleep(20 * time.Millisecond) // for the abort that must not come
 			skipIfNoLongerARepeat(t, sent)
 			fmt.Fprintln(p.input)
-			p.prints("stop a")
-			p.lines.Scan() // the trace
-			p.prints("closed")
+			p.expectLines("stop a")
+			p.lines.Scan() // skips the line about the trace
+			p.expectLines("closed")
 		})
 	}
 }
 
 func TestOneSignalToTheGroupOfAWrapperThatPassesItOnIsOneSignal(t *testing.T) {
 	// The wrapper signals its group as systemd would, which its own trap repeats to the program.
-	p := startSignalled(t, "", "", "sh", "-c", `"$0" "$@" </dev/null & trap "kill $!" TERM; read go; kill 0; wait; wait`)
-	p.prints("start a", "start b", "running")
+	p := startChildProcess(t, "", "", "sh", "-c", `"$0" "$@" </dev/null & trap "kill $!" TERM; read go; kill 0; wait; wait`)
+	p.expectLines("start a", "start b", "running")
 	fmt.Fprintln(p.input)
-	p.prints("stop b", "stop a", "traced signal SIGTERM", "closed")
+	p.expectLines("stop b", "stop a", "traced signal SIGTERM", "closed")
 }
 
 func TestARepeatAfterAQuickShutdownKillsNothingButALaterSignalDoes(t *testing.T) {
-	p := startSignalled(t, "", "")
-	p.prints("start a", "start b", "running")
+	p := startChildProcess(t, "", "")
+	p.expectLines("start a", "start b", "running")
 	sent := time.Now()
 	p.send(syscall.SIGTERM)
-	p.prints("stop b", "stop a", "traced signal SIGTERM", "closed")
+	p.expectLines("stop b", "stop a", "traced signal SIGTERM", "closed")
 	p.send(syscall.SIGTERM)
 	time.Sleep(20 * time.Millisecond) // for the death that must not come
 	skipIfNoLongerARepeat(t, sent)
 	fmt.Fprintln(p.input, "main goes on")
-	p.prints("main goes on")
+	p.expectLines("main goes on")
 	p.keepSending(syscall.SIGTERM)
-	p.ends("signal: terminated")
+	p.expectExit("signal: terminated")
 }
 
+// skipIfNoLongerARepeat skips the test if the second signal may have come too late to count as a
+// repeat of the first.
 func skipIfNoLongerARepeat(t *testing.T, first time.Time) {
 	if time.Since(first) > 250*time.Millisecond {
 		t.Skip("the machine is too busy to deliver two signals close together")
@@ -238,59 +245,59 @@ func skipIfNoLongerARepeat(t *testing.T, first time.Time) {
 }
 
 func TestALaterSignalAbortsAndTheTraceIsStillFlushed(t *testing.T) {
-	p := startSignalled(t, "stop a", "")
-	p.prints("start a", "start b", "running")
+	p := startChildProcess(t, "stop a", "")
+	p.expectLines("start a", "start b", "running")
 	p.send(syscall.SIGTERM)
-	p.prints("stop b", "stop a")
-	time.Sleep(600 * time.Millisecond) // past the half second
+	p.expectLines("stop b", "stop a")
+	time.Sleep(600 * time.Millisecond) // a signal counts as a repeat for half a second
 	p.send(syscall.SIGINT)
-	p.prints("traced signal SIGTERM", "aborted")
+	p.expectLines("traced signal SIGTERM", "aborted")
 }
 
 func TestAHangupNeverAborts(t *testing.T) {
 	catchHangups(t)
-	p := startSignalled(t, "stop b", "")
-	p.prints("start a", "start b", "running")
+	p := startChildProcess(t, "stop b", "")
+	p.expectLines("start a", "start b", "running")
 	p.send(syscall.SIGINT)
-	p.prints("stop b")
-	time.Sleep(600 * time.Millisecond) // past the half second
+	p.expectLines("stop b")
+	time.Sleep(600 * time.Millisecond) // a signal counts as a repeat for half a second
 	p.send(syscall.SIGHUP)
 	time.Sleep(50 * time.Millisecond) // for the abort that must not come
 	fmt.Fprintln(p.input)
-	p.prints("stop a", "traced signal SIGINT", "closed")
+	p.expectLines("stop a", "traced signal SIGINT", "closed")
 }
 
 func TestUnderNohupAHangupIsIgnored(t *testing.T) {
-	p := startSignalled(t, "", "", "sh", "-c", `trap "" HUP; exec "$0" "$@"`)
-	p.prints("start a", "start b", "running")
+	p := startChildProcess(t, "", "", "sh", "-c", `trap "" HUP; exec "$0" "$@"`)
+	p.expectLines("start a", "start b", "running")
 	p.send(syscall.SIGHUP)
 	p.send(syscall.SIGTERM)
-	p.prints("stop b", "stop a", "traced signal SIGTERM", "closed")
+	p.expectLines("stop b", "stop a", "traced signal SIGTERM", "closed")
 }
 
 func TestAShutdownOutlivesTheReaderOfItsOutput(t *testing.T) {
-	p := startSignalled(t, "", "")
-	p.prints("start a", "start b", "running")
+	p := startChildProcess(t, "", "")
+	p.expectLines("start a", "start b", "running")
 	p.output.Close() // as tee does at Ctrl-C
 	p.input.Close()
 	p.send(syscall.SIGINT)
-	p.ends("exit status 0")
+	p.expectExit("exit status 0")
 }
 
 func TestWithSignalsLeavesTheOthersToTheProgram(t *testing.T) {
-	p := startSignalled(t, "", "reload")
-	p.prints("start a", "start b", "running")
+	p := startChildProcess(t, "", "reload")
+	p.expectLines("start a", "start b", "running")
 	p.send(syscall.SIGHUP)
-	p.prints("reloaded")
+	p.expectLines("reloaded")
 	p.send(syscall.SIGQUIT)
-	p.prints("stop b", "stop a", "traced signal SIGQUIT", "closed")
+	p.expectLines("stop b", "stop a", "traced signal SIGQUIT", "closed")
 }
 
 func TestWithNoSignalsRunCatchesNone(t *testing.T) {
-	p := startSignalled(t, "", "none")
-	p.prints("start a", "start b", "running")
+	p := startChildProcess(t, "", "none")
+	p.expectLines("start a", "start b", "running")
 	p.send(syscall.SIGTERM)
-	p.ends("signal: terminated")
+	p.expectExit("signal: terminated")
 }
 
 func TestANilSignalFailsTheStart(t *testing.T) {

@@ -16,8 +16,8 @@ import (
 	"github.com/curtain/curtain/runtime"
 )
 
-// A scenario is one line of testdata/spring.jsonl.
-type scenario struct {
+// A springScenario is one line of testdata/spring.jsonl: components, and what Spring did with them.
+type springScenario struct {
 	Name       string
 	Components []bean // in registration order
 	Steps      []struct {
@@ -29,6 +29,7 @@ type scenario struct {
 	}
 }
 
+// A bean is one component of a scenario.
 type bean struct {
 	Name, Kind                                string
 	Phase                                     phases.Phase
@@ -44,7 +45,7 @@ func TestAgreesWithSpring(t *testing.T) {
 	check.NoError(t, err)
 	count := 0
 	for line := range strings.Lines(string(data)) {
-		var s scenario
+		var s springScenario
 		check.NoError(t, json.Unmarshal([]byte(line), &s))
 		count++
 		t.Run(s.Name, func(t *testing.T) { synctest.Test(t, s.replay) })
@@ -54,8 +55,9 @@ func TestAgreesWithSpring(t *testing.T) {
 	}
 }
 
-func (s scenario) replay(t *testing.T) {
-	rt, log := quietRuntime(), new(journal)
+// replay runs the scenario's steps on a runtime, and compares each result with Spring's.
+func (s springScenario) replay(t *testing.T) {
+	rt, log := newQuietRuntime(), new(journal)
 	defer rt.Abort()
 	for i, b := range s.Components {
 		rt.Add(b.Name, b.component(log, time.Duration(i%3+1)), b.options()...)
@@ -66,21 +68,24 @@ func (s scenario) replay(t *testing.T) {
 	for i, step := range s.Steps {
 		err := ops[step.Op](t.Context())
 		got := log.take()
-		if want := only("start:", step.Calls); !slices.Equal(only("start:", got), want) {
+		if want := namesAfter("start:", step.Calls); !slices.Equal(namesAfter("start:", got), want) {
 			t.Fatalf("step %d, %s: calls %v, want the starts %v", i, step.Op, got, want)
 		}
-		stops := only("stop:", step.Calls)
-		if !slices.Equal(slices.Sorted(slices.Values(only("stop:", got))), slices.Sorted(slices.Values(stops))) {
+		stops := namesAfter("stop:", step.Calls)
+		if !slices.Equal(slices.Sorted(slices.Values(namesAfter("stop:", got))), slices.Sorted(slices.Values(stops))) {
 			t.Fatalf("step %d, %s: calls %v, want the stops %v", i, step.Op, got, stops)
 		}
 		for _, a := range stops {
 			returned := slices.Index(got, "stopped:"+a)
+			if returned < 0 {
+				t.Fatalf("step %d, %s: the stop of %s had not returned: %v", i, step.Op, a, got)
+			}
 			for _, b := range stops {
-				if (s.wave(a) > s.wave(b) || s.needs(a, b)) && returned > slices.Index(got, "stop:"+b) {
+				if (s.stopPhase(a) > s.stopPhase(b) || s.dependsOn(a, b)) && returned > slices.Index(got, "stop:"+b) {
 					t.Fatalf("step %d, %s: %s must stop before %s: %v", i, step.Op, a, b, got)
 				}
 			}
-			if step.Op == "restart" && len(only("start:", got[:returned])) > 0 {
+			if step.Op == "restart" && len(namesAfter("start:", got[:returned])) > 0 {
 				t.Fatalf("step %d: a start came before the stop of %s: %v", i, a, got)
 			}
 		}
@@ -92,9 +97,10 @@ func (s scenario) replay(t *testing.T) {
 			t.Fatalf("step %d, %s: running %v, %v; want %v, %v", i, step.Op, rt.Running(), rt.IsRunning(), step.Running, step.ContextRunning)
 		}
 	}
-	_ = rt.Close(t.Context()) // any stop that fails has been seen to
+	_ = rt.Close(t.Context()) // a stop that fails here is no part of the scenario
 }
 
+// component returns a component that records its calls in log, and fails where the bean says so.
 func (b bean) component(log *journal, stopTakes time.Duration) runtime.Component {
 	starts := 0
 	return runtime.Hooks{
@@ -130,24 +136,27 @@ func (b bean) options() []runtime.ComponentOption {
 	return opts
 }
 
-func (s scenario) bean(name string) bean {
+func (s springScenario) bean(name string) bean {
 	return s.Components[slices.IndexFunc(s.Components, func(b bean) bool { return b.Name == name })]
 }
 
-func (s scenario) needs(a, b string) bool {
-	return slices.ContainsFunc(s.bean(a).DependsOn, func(dep string) bool { return dep == b || s.needs(dep, b) })
+// dependsOn reports whether a depends on b, directly or through other components.
+func (s springScenario) dependsOn(a, b string) bool {
+	return slices.ContainsFunc(s.bean(a).DependsOn, func(dep string) bool { return dep == b || s.dependsOn(dep, b) })
 }
 
-// wave is the highest phase among a component and all that it needs.
-func (s scenario) wave(name string) phases.Phase {
-	wave := s.bean(name).Phase
+// stopPhase returns the phase in which a component stops: the highest phase among the component and
+// all its dependencies.
+func (s springScenario) stopPhase(name string) phases.Phase {
+	phase := s.bean(name).Phase
 	for _, dep := range s.bean(name).DependsOn {
-		wave = max(wave, s.wave(dep))
+		phase = max(phase, s.stopPhase(dep))
 	}
-	return wave
+	return phase
 }
 
-func only(prefix string, calls []string) (names []string) {
+// namesAfter returns the rest of each call that begins with the prefix.
+func namesAfter(prefix string, calls []string) (names []string) {
 	for _, call := range calls {
 		if name, ok := strings.CutPrefix(call, prefix); ok {
 			names = append(names, name)

@@ -16,96 +16,82 @@ import (
 )
 
 // loseLeadership sets a strict hold on the component "job".
-func (r *rig) loseLeadership(ctx context.Context) error {
-	return r.Hold(ctx, "follower", pause.Only("job"), pause.Strict())
+func (rt *testRuntime) loseLeadership(ctx context.Context) error {
+	return rt.Hold(ctx, "follower", pause.Only("job"), pause.Strict())
 }
 
-func (r *rig) winLeadership(ctx context.Context) error { return r.Release(ctx, "follower") }
+// winLeadership releases the hold that loseLeadership sets.
+func (rt *testRuntime) winLeadership(ctx context.Context) error { return rt.Release(ctx, "follower") }
 
-// writes is work that would go on through a graceful stop, for as long as it may.
-func (r *rig) writes(ctx context.Context) error {
-	r.calls.add("writing")
+// writesUntilGraceEnds is work that would go on through a graceful stop until its timeout.
+func (rt *testRuntime) writesUntilGraceEnds(ctx context.Context) error {
+	rt.calls.add("writing")
 	<-scope.Grace(ctx).Done()
-	r.calls.add("cancelled: " + context.Cause(scope.Grace(ctx)).Error())
+	rt.calls.add("cancelled: " + context.Cause(scope.Grace(ctx)).Error())
 	return nil
 }
 
-// writers add a component "job" that writes whenever it runs.
-var writers = map[string]func(r *rig){
-	"a Func": func(r *rig) { r.Add("job", runtime.Func(r.writes)) },
-	"a task": func(r *rig) { r.Add("job", runtime.Hooks{OnStart: asTask(r.writes)}) },
-	"the task of a Pauser": func(r *rig) {
-		r.Add("job", pauser{runtime.Hooks{OnStart: asTask(r.writes)}, takes(0), takes(0)})
+// jobKinds has a function for each place where work can run. Each function adds a component "job" that
+// calls writesUntilGraceEnds in that place whenever the component starts.
+var jobKinds = map[string]func(rt *testRuntime){
+	"a Func": func(rt *testRuntime) { rt.Add("job", runtime.Func(rt.writesUntilGraceEnds)) },
+	"a task": func(rt *testRuntime) { rt.Add("job", runtime.Hooks{OnStart: startsTask(rt.writesUntilGraceEnds)}) },
+	"the task of a Pauser": func(rt *testRuntime) {
+		rt.Add("job", pauser{runtime.Hooks{OnStart: startsTask(rt.writesUntilGraceEnds)}, sleeps(0), sleeps(0)})
 	},
-	"the task of an actor": func(r *rig) { r.Add("job", startingWith(asTask(r.writes))) },
-	"an actor's message": func(r *rig) {
-		r.Add("job", startingWith(func(ctx context.Context) error { return actors.Self[hook](ctx).Tell(ctx, r.writes) }))
+	"the task of an actor": func(rt *testRuntime) { rt.Add("job", newWorkerWithStart(startsTask(rt.writesUntilGraceEnds))) },
+	"an actor's message": func(rt *testRuntime) {
+		rt.Add("job", newWorkerWithStart(func(ctx context.Context) error { return actors.Self[hook](ctx).Tell(ctx, rt.writesUntilGraceEnds) }))
 	},
-	"a child actor's message": func(r *rig) {
-		r.Add("job", runtime.Hooks{OnStart: func(ctx context.Context) error {
-			child := worker()
-			return errors.Join(child.Start(ctx), child.Tell(ctx, r.writes))
+	"a child actor's message": func(rt *testRuntime) {
+		rt.Add("job", runtime.Hooks{OnStart: func(ctx context.Context) error {
+			child := newWorker()
+			return errors.Join(child.Start(ctx), child.Tell(ctx, rt.writesUntilGraceEnds))
 		}})
 	},
 }
 
-func asTask(task hook) hook {
-	return func(ctx context.Context) error { return scope.Go(ctx, "task", task) }
-}
-
-type startingWorker struct {
-	actors.Func[hook]
-	onStart hook
-}
-
-func (w startingWorker) OnStart(ctx context.Context) error { return w.onStart(ctx) }
-
-// startingWith returns a worker that has a start hook.
-func startingWith(onStart hook) *actors.Ref[hook] {
-	return actors.New(func() actors.Actor[hook] { return startingWorker{runHook, onStart} })
-}
-
 func TestAStrictHoldCancelsWorkAtOnceAndItsReleaseBeginsItAgain(t *testing.T) {
-	for name, add := range writers {
+	for name, add := range jobKinds {
 		t.Run(name, func(t *testing.T) {
-			onFakeTime(t, func(r *rig) {
-				add(r)
-				r.given(r.Start)
-				check.NoError(r.t, r.timed(0, r.loseLeadership))
+			onFakeTime(t, func(rt *testRuntime) {
+				add(rt)
+				rt.setUp(rt.Start)
+				rt.mustTake(0, rt.loseLeadership)
 				time.Sleep(time.Minute)
-				r.saw("cancelled: paused")
-				r.running()
-				r.do(r.winLeadership)
-				r.saw("writing")
-				r.running("job")
-				r.do(r.loseLeadership, r.Close)
+				rt.expectCalls("cancelled: paused")
+				rt.expectRunning()
+				rt.mustRun(rt.winLeadership)
+				rt.expectCalls("writing")
+				rt.expectRunning("job")
+				rt.mustRun(rt.loseLeadership, rt.Close)
 			})
 		})
 	}
 }
 
 func TestAStrictHoldTakesEffectWhateverOperationIsUnderWay(t *testing.T) {
-	slow := runtime.Hooks{OnStart: takes(8 * time.Second), OnStop: takes(8 * time.Second)}
-	for operationName, operation := range map[string]func(r *rig) hook{
-		"Close":  func(r *rig) hook { return r.Close },
-		"Stop":   func(r *rig) hook { return r.Stop },
-		"Pause":  func(r *rig) hook { return r.Pause },
-		"Remove": func(r *rig) hook { return named(r.Remove, "api") },
-		"Attach": func(r *rig) hook {
-			return func(ctx context.Context) error { return r.Attach(ctx, "other", slow) }
+	slow := runtime.Hooks{OnStart: sleeps(8 * time.Second), OnStop: sleeps(8 * time.Second)}
+	for operationName, operation := range map[string]func(rt *testRuntime) hook{
+		"Close":  func(rt *testRuntime) hook { return rt.Close },
+		"Stop":   func(rt *testRuntime) hook { return rt.Stop },
+		"Pause":  func(rt *testRuntime) hook { return rt.Pause },
+		"Remove": func(rt *testRuntime) hook { return withName(rt.Remove, "api") },
+		"Attach": func(rt *testRuntime) hook {
+			return func(ctx context.Context) error { return rt.Attach(ctx, "other", slow) }
 		},
 	} {
-		for name, add := range writers {
+		for name, add := range jobKinds {
 			t.Run(operationName+", "+name, func(t *testing.T) {
-				onFakeTime(t, func(r *rig) {
-					add(r)
-					r.Add("api", slow, runtime.Phase(phases.Ingress))
-					r.given(r.Start)
-					finished, held := r.begin(operation(r)), r.begin(r.loseLeadership)
-					r.saw("cancelled: paused")
-					check.NoError(r.t, errors.Join(finished(), held()))
-					r.saw("")
-					r.do(r.Close)
+				onFakeTime(t, func(rt *testRuntime) {
+					add(rt)
+					rt.Add("api", slow, runtime.Phase(phases.Ingress))
+					rt.setUp(rt.Start)
+					finished, held := rt.inBackground(operation(rt)), rt.inBackground(rt.loseLeadership)
+					rt.expectCalls("cancelled: paused")
+					check.NoError(rt.t, finished(), held())
+					rt.expectCalls("")
+					rt.mustRun(rt.Close)
 				})
 			})
 		}
@@ -114,31 +100,31 @@ func TestAStrictHoldTakesEffectWhateverOperationIsUnderWay(t *testing.T) {
 
 func TestAStrictHoldCancelsWhatAnEarlierPauseLeftRunning(t *testing.T) {
 	for _, name := range []string{"the task of a Pauser", "the task of an actor"} {
-		onFakeTime(t, func(r *rig) {
-			writers[name](r)
-			r.given(r.Start, r.Pause)
-			r.do(r.loseLeadership)
-			r.saw("cancelled: paused")
-			r.do(r.winLeadership)
-			r.saw("")
-			r.do(r.Resume)
-			r.saw("writing")
-			r.do(r.loseLeadership, r.Close)
+		onFakeTime(t, func(rt *testRuntime) {
+			jobKinds[name](rt)
+			rt.setUp(rt.Start, rt.Pause)
+			rt.mustRun(rt.loseLeadership)
+			rt.expectCalls("cancelled: paused")
+			rt.mustRun(rt.winLeadership)
+			rt.expectCalls("")
+			rt.mustRun(rt.Resume)
+			rt.expectCalls("writing")
+			rt.mustRun(rt.loseLeadership, rt.Close)
 		})
 	}
 }
 
 func TestWhatAStrictHoldCancelledComesBackThoughTheHoldWasOverBeforeItsTurn(t *testing.T) {
-	for name, add := range writers {
+	for name, add := range jobKinds {
 		t.Run(name, func(t *testing.T) {
-			onFakeTime(t, func(r *rig) {
-				add(r)
-				r.add("slow", does{"stop": takes(time.Second)})
-				r.given(r.Start)
-				stopped, held, released := r.begin(named(r.StopComponent, "slow")), r.begin(r.loseLeadership), r.begin(r.winLeadership)
-				check.NoError(r.t, errors.Join(stopped(), held(), released()))
-				r.saw("stop slow, cancelled: paused, writing")
-				r.do(r.loseLeadership, r.Close)
+			onFakeTime(t, func(rt *testRuntime) {
+				add(rt)
+				rt.add("slow", hooks{"stop": sleeps(time.Second)})
+				rt.setUp(rt.Start)
+				stopped, held, released := rt.inBackground(withName(rt.StopComponent, "slow")), rt.inBackground(rt.loseLeadership), rt.inBackground(rt.winLeadership)
+				check.NoError(rt.t, stopped(), held(), released())
+				rt.expectCalls("stop slow, cancelled: paused, writing")
+				rt.mustRun(rt.loseLeadership, rt.Close)
 			})
 		})
 	}
@@ -147,72 +133,72 @@ func TestWhatAStrictHoldCancelledComesBackThoughTheHoldWasOverBeforeItsTurn(t *t
 func TestAStartThatAStrictHoldCancelsIsHeldBackAndIsNoFailure(t *testing.T) {
 	for name, job := range map[string]func(start hook) runtime.Component{
 		"a component": func(start hook) runtime.Component { return runtime.Hooks{OnStart: start} },
-		"an actor":    func(start hook) runtime.Component { return startingWith(start) },
+		"an actor":    func(start hook) runtime.Component { return newWorkerWithStart(start) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			onFakeTime(t, func(r *rig) {
-				r.Add("job", job(inTurn(untilCancelled)))
-				r.add("api", nil)
-				started := r.begin(r.Start)
-				check.NoError(r.t, errors.Join(r.timed(0, r.loseLeadership), started()))
-				r.running("api")
-				r.do(r.winLeadership)
-				r.running("api", "job")
-				r.do(r.Close)
+			onFakeTime(t, func(rt *testRuntime) {
+				rt.Add("job", job(inSequence(waitsForCancel)))
+				rt.add("api", nil)
+				started := rt.inBackground(rt.Start)
+				check.NoError(rt.t, rt.runTaking(0, rt.loseLeadership), started())
+				rt.expectRunning("api")
+				rt.mustRun(rt.winLeadership)
+				rt.expectRunning("api", "job")
+				rt.mustRun(rt.Close)
 			})
 		})
 	}
 }
 
-func TestAnActorKeepsItsMailThroughAStrictHoldAndItsStateIfItWasAtRest(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
-		job := startingWith(r.noted("job", "new instance of", nil))
-		mail := func(n int) { check.NoError(r.t, job.Tell(r.ctx, r.noted(strconv.Itoa(n), "mail", nil))) }
-		r.Add("job", job)
-		r.given(r.Start, r.loseLeadership)
-		mail(1)
-		r.saw("")
-		r.do(r.winLeadership)
-		r.saw("mail 1")
+func TestAnActorKeepsItsMessagesThroughAStrictHoldAndItsStateIfItWasIdle(t *testing.T) {
+	onFakeTime(t, func(rt *testRuntime) {
+		job := newWorkerWithStart(rt.records("new instance of job"))
+		tell := func(n int) { check.NoError(rt.t, job.Tell(rt.ctx, rt.records("handle "+strconv.Itoa(n)))) }
+		rt.Add("job", job)
+		rt.setUp(rt.Start, rt.loseLeadership)
+		tell(1)
+		rt.expectCalls("")
+		rt.mustRun(rt.winLeadership)
+		rt.expectCalls("handle 1")
 
-		check.NoError(r.t, job.Tell(r.ctx, r.writes))
-		mail(2)
-		r.given()
-		r.do(r.loseLeadership)
-		mail(3)
-		r.saw("cancelled: paused")
-		r.do(r.winLeadership)
-		r.saw("new instance of job, mail 2, mail 3")
-		r.do(r.Close)
+		check.NoError(rt.t, job.Tell(rt.ctx, rt.writesUntilGraceEnds))
+		tell(2)
+		rt.forgetCalls()
+		rt.mustRun(rt.loseLeadership)
+		tell(3)
+		rt.expectCalls("cancelled: paused")
+		rt.mustRun(rt.winLeadership)
+		rt.expectCalls("new instance of job, handle 2, handle 3")
+		rt.mustRun(rt.Close)
 	})
 }
 
 func TestAStrictHoldEndsADrainAndCloseReportsWhatWasLost(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
-		job := worker()
-		r.Add("job", job)
-		r.given(r.Start)
-		check.NoError(r.t, errors.Join(job.Tell(r.ctx, r.writes), job.Tell(r.ctx, r.noted("job", "mail for", nil))))
-		closed := r.begin(r.Close)
-		r.do(r.loseLeadership)
-		check.ErrorContains(r.t, closed(), "1 message(s) became dead letters")
-		r.saw("writing, cancelled: paused")
-		check.ErrorIs(r.t, r.loseLeadership(r.ctx), runtime.ErrClosed)
+	onFakeTime(t, func(rt *testRuntime) {
+		job := newWorker()
+		rt.Add("job", job)
+		rt.setUp(rt.Start)
+		check.NoError(rt.t, job.Tell(rt.ctx, rt.writesUntilGraceEnds), job.Tell(rt.ctx, rt.records("handle job")))
+		closed := rt.inBackground(rt.Close)
+		rt.mustRun(rt.loseLeadership)
+		check.ErrorContains(rt.t, closed(), "1 message(s) became dead letters")
+		rt.expectCalls("writing, cancelled: paused")
+		check.ErrorIs(rt.t, rt.loseLeadership(rt.ctx), runtime.ErrClosed)
 	})
 }
 
 func TestAStrictHoldSparesWhatItDoesNotCover(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
+	onFakeTime(t, func(rt *testRuntime) {
 		var other, server context.Context
-		r.add("job", nil)
-		r.add("other", does{"start": keeps(&other)})
-		r.add("server", does{"start": keeps(&server)}, runtime.NotPauseable())
-		r.addFunc("finished", nil)
-		r.given(r.Start, r.loseLeadership)
-		check.NoError(r.t, other.Err())
-		r.given(r.hold(pause.Strict()))
-		check.NoError(r.t, server.Err())
-		r.do(named(r.Release, "test"))
-		r.saw("start other")
+		rt.add("job", nil)
+		rt.add("other", hooks{"start": savesContext(&other)})
+		rt.add("server", hooks{"start": savesContext(&server)}, runtime.NotPauseable())
+		rt.addFunc("finished", nil)
+		rt.setUp(rt.Start, rt.loseLeadership)
+		check.NoError(rt.t, other.Err())
+		rt.setUp(rt.hold(pause.Strict()))
+		check.NoError(rt.t, server.Err())
+		rt.mustRun(withName(rt.Release, "test"))
+		rt.expectCalls("start other")
 	})
 }

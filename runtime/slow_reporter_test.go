@@ -17,7 +17,7 @@ import (
 	"github.com/curtain/curtain/runtime"
 )
 
-// A hookedLog is a log handler that calls a function in one of its methods.
+// A hookedLog is a log handler that calls the test's functions in Enabled and in Handle.
 type hookedLog struct {
 	slog.Handler
 	onEnabled, onHandle func()
@@ -29,7 +29,7 @@ func (h hookedLog) Handle(ctx context.Context, r slog.Record) error {
 	return h.Handler.Handle(ctx, r)
 }
 
-// hookedSpans is a span processor that calls a function in one of its methods.
+// hookedSpans is a span processor that calls the test's functions in OnStart and in OnEnd.
 type hookedSpans struct {
 	*tracetest.SpanRecorder
 	onStart, onEnd func()
@@ -38,10 +38,12 @@ type hookedSpans struct {
 func (h hookedSpans) OnStart(context.Context, sdktrace.ReadWriteSpan) { h.onStart() }
 func (h hookedSpans) OnEnd(sdktrace.ReadOnlySpan)                     { h.onEnd() }
 
-// withEachReporter runs a test for each place where a logger or a tracer runs the user's code, which is misbehave.
-func withEachReporter(t *testing.T, misbehave, test func(r *rig), opts ...runtime.Option) {
-	var current *rig
-	bad, good := func() { misbehave(current) }, func() {}
+// forEachLogAndTraceHook runs a test four times: once for each method in which a logger or a tracer
+// runs the user's code. That method calls misbehave.
+func forEachLogAndTraceHook(t *testing.T, misbehave, test func(rt *testRuntime), opts ...runtime.Option) {
+	var current *testRuntime
+	bad := func() { misbehave(current) }
+	good := func() {}
 	tracing := func(p sdktrace.SpanProcessor) runtime.Option {
 		return runtime.WithTracerProvider(sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(p)))
 	}
@@ -52,89 +54,80 @@ func withEachReporter(t *testing.T, misbehave, test func(r *rig), opts ...runtim
 		"a processor's OnEnd":   tracing(hookedSpans{tracetest.NewSpanRecorder(), good, bad}),
 	} {
 		t.Run(name, func(t *testing.T) {
-			onFakeTime(t, func(r *rig) { current = r; test(r) }, append(opts, reporter)...)
+			onFakeTime(t, func(rt *testRuntime) { current = rt; test(rt) }, append(opts, reporter)...)
 		})
 	}
 }
 
-func blocks(r *rig) { <-r.hung }
-
-// takesAtMost runs an operation that must succeed in so long.
-func (r *rig) takesAtMost(limit time.Duration, op hook) {
-	r.t.Helper()
-	began := time.Now()
-	check.NoError(r.t, op(r.ctx))
-	if took := time.Since(began); took > limit {
-		r.t.Errorf("took %v, want %v at most", took, limit)
-	}
-}
+// blocks waits until the test's hangs end.
+func blocks(rt *testRuntime) { <-rt.hangsEnded }
 
 func TestALoggerOrTracerThatBlocksHoldsUpNoShutdown(t *testing.T) {
-	withEachReporter(t, blocks, func(r *rig) {
-		r.add("store", does{"stop": context.Context.Err})
-		r.add("api", nil)
-		r.takesAtMost(25*ms+250*ms, r.Start)
-		r.takesAtMost(500*ms, r.Close)
-		r.saw("start store, start api, stop api, stop store")
+	forEachLogAndTraceHook(t, blocks, func(rt *testRuntime) {
+		rt.add("store", hooks{"stop": context.Context.Err})
+		rt.add("api", nil)
+		rt.mustTakeAtMost(25*ms+250*ms, rt.Start)
+		rt.mustTakeAtMost(500*ms, rt.Close)
+		rt.expectCalls("start store, start api, stop api, stop store")
 	}, runtime.WithShutdownBudget(500*ms))
 }
 
 func TestALoggerOrTracerThatBlocksOutlastsNoBudgetThatAComponentUsesUp(t *testing.T) {
-	withEachReporter(t, blocks, func(r *rig) {
-		r.add("store", does{"stop": r.hangs})
-		r.given(r.Start)
-		r.Observe(func(phases.Event) { <-r.hung })
-		check.ErrorIs(r.t, r.timed(time.Second, r.Close), context.DeadlineExceeded)
+	forEachLogAndTraceHook(t, blocks, func(rt *testRuntime) {
+		rt.add("store", hooks{"stop": rt.hangs})
+		rt.setUp(rt.Start)
+		rt.Observe(func(phases.Event) { <-rt.hangsEnded })
+		check.ErrorIs(rt.t, rt.runTaking(time.Second, rt.Close), context.DeadlineExceeded)
 	}, runtime.WithShutdownBudget(time.Second))
 }
 
 func TestAComponentThatUsesUpTheBudgetIsExplainedAndLogged(t *testing.T) {
-	logger, log := logInto()
-	onFakeTime(t, func(r *rig) {
-		r.Add("store", explaining{runtime.Hooks{OnStop: r.hangs}, func() string { time.Sleep(50 * ms); return "flushing" }})
-		r.given(r.Start)
-		check.ErrorIs(r.t, r.timed(time.Second, r.Close), context.DeadlineExceeded)
+	logger, log := logToJournal()
+	onFakeTime(t, func(rt *testRuntime) {
+		rt.Add("store", explainer{runtime.Hooks{OnStop: rt.hangs}, func() string { time.Sleep(50 * ms); return "flushing" }})
+		rt.setUp(rt.Start)
+		check.ErrorIs(rt.t, rt.runTaking(time.Second, rt.Close), context.DeadlineExceeded)
 		if lines := log.take(); !strings.Contains(lines[len(lines)-1], "still running after 1s: flushing") {
-			r.t.Errorf("the log is:\n%s", strings.Join(lines, "\n"))
+			rt.t.Errorf("the log is:\n%s", strings.Join(lines, "\n"))
 		}
 	}, logger, runtime.WithShutdownBudget(time.Second))
 }
 
 func TestALoggerOrTracerThatBlocksHoldsUpNoAbortAndNoSupervisor(t *testing.T) {
-	withEachReporter(t, blocks, func(r *rig) {
-		r.add("a", does{"start": crashesOnce()}, runtime.Supervise(phases.Policy{}))
-		r.given(r.Start)
+	forEachLogAndTraceHook(t, blocks, func(rt *testRuntime) {
+		rt.add("a", hooks{"start": startsFailingTask()}, runtime.Supervise(phases.Policy{}))
+		rt.setUp(rt.Start)
 		time.Sleep(2 * time.Second)
-		r.saw("stop a, start a")
-		r.takesAtMost(time.Second, func(context.Context) error { r.Abort(); return nil })
-		r.saw("stop a")
+		rt.expectCalls("stop a, start a")
+		rt.mustTakeAtMost(time.Second, rt.abort)
+		rt.expectCalls("stop a")
 	})
 }
 
 func TestALoggerOrTracerThatPanicsHarmsNoOperation(t *testing.T) {
-	withEachReporter(t, func(*rig) { panic("no") }, func(r *rig) {
-		r.add("a", nil)
-		r.do(r.Start, r.Close)
-		r.saw("start a, stop a")
+	forEachLogAndTraceHook(t, func(*testRuntime) { panic("no") }, func(rt *testRuntime) {
+		rt.add("a", nil)
+		rt.mustRun(rt.Start, rt.Close)
+		rt.expectCalls("start a, stop a")
 	})
 }
 
-func TestASlowLoggerOrTracerCostsManyCallsNoMoreThanOne(t *testing.T) {
-	withEachReporter(t, func(*rig) { time.Sleep(100 * ms) }, func(r *rig) {
+func TestASlowLoggerOrTracerDoesNotDelayEachCall(t *testing.T) {
+	forEachLogAndTraceHook(t, func(*testRuntime) { time.Sleep(100 * ms) }, func(rt *testRuntime) {
 		for i := range 100 {
-			r.add(strconv.Itoa(i), nil)
+			rt.add(strconv.Itoa(i), nil)
 		}
-		r.takesAtMost(time.Second, r.Start)
+		rt.mustTakeAtMost(time.Second, rt.Start)
 	})
 }
 
 func TestASlowLoggerHasEveryLineInOrderWhenCloseReturns(t *testing.T) {
 	log := new(journal)
 	text := slog.NewTextHandler(log, nil)
-	onFakeTime(t, func(r *rig) {
+	onFakeTime(t, func(rt *testRuntime) {
 		var want []string
 		for i := range 50 {
-			r.add(strconv.Itoa(i), nil)
+			rt.add(strconv.Itoa(i), nil)
 			want = append(want, fmt.Sprintf("component=%d ", i))
 		}
 		want = append(want, "msg=started", "msg=closing")
@@ -142,36 +135,36 @@ func TestASlowLoggerHasEveryLineInOrderWhenCloseReturns(t *testing.T) {
 			want = append(want, fmt.Sprintf("component=%d ", 49-i))
 		}
 		want = append(want, "msg=closed")
-		r.do(r.Start, r.Close)
+		rt.mustRun(rt.Start, rt.Close)
 		lines := log.take()
-		check.Equal(r.t, "lines", len(lines), len(want))
+		check.Equal(rt.t, "lines", len(lines), len(want))
 		for i, line := range lines {
 			if !strings.Contains(line, want[i]) {
-				r.t.Fatalf("line %d is %q, want one with %q", i, line, want[i])
+				rt.t.Fatalf("line %d is %q, want one with %q", i, line, want[i])
 			}
 		}
 	}, runtime.WithLogger(slog.New(hookedLog{text, func() {}, func() { time.Sleep(100 * ms) }})))
 }
 
 func TestExplainsThatHangOutlastNoBudget(t *testing.T) {
-	onFakeTime(t, func(r *rig) {
+	onFakeTime(t, func(rt *testRuntime) {
 		for i := range 30 {
-			r.Add(strconv.Itoa(i), explaining{runtime.Hooks{OnStop: r.hangs}, func() string { <-r.hung; return "" }})
+			rt.Add(strconv.Itoa(i), explainer{runtime.Hooks{OnStop: rt.hangs}, func() string { <-rt.hangsEnded; return "" }})
 		}
-		r.given(r.Start)
+		rt.setUp(rt.Start)
 		began := time.Now()
-		check.ErrorIs(r.t, r.Close(r.ctx), context.DeadlineExceeded)
-		check.Equal(r.t, "the time", time.Since(began).Round(ms), time.Second)
+		check.ErrorIs(rt.t, rt.Close(rt.ctx), context.DeadlineExceeded)
+		check.Equal(rt.t, "the time", time.Since(began).Round(ms), time.Second)
 	}, runtime.WithShutdownBudget(time.Second))
 }
 
 func TestTheWaitForLoadBalancersIsNoWarning(t *testing.T) {
-	logger, log := logInto()
-	onFakeTime(t, func(r *rig) {
-		r.add("probes", does{"stop": takes(3 * time.Second)}, runtime.Phase(phases.Readiness))
-		r.do(r.Start, r.Close)
+	logger, log := logToJournal()
+	onFakeTime(t, func(rt *testRuntime) {
+		rt.add("probes", hooks{"stop": sleeps(3 * time.Second)}, runtime.Phase(phases.Readiness))
+		rt.mustRun(rt.Start, rt.Close)
 		if lines := strings.Join(log.take(), "\n"); !strings.Contains(lines, `level=INFO msg="still waiting"`) || strings.Contains(lines, "WARN") {
-			r.t.Errorf("the log is:\n%s", lines)
+			rt.t.Errorf("the log is:\n%s", lines)
 		}
 	}, logger)
 }
