@@ -12,7 +12,7 @@ func BenchmarkOverhead(b *testing.B) {
 	for _, callers := range []int{1, 16} {
 		b.Run(fmt.Sprint(callers, " callers"), func(b *testing.B) {
 			bare, ours := connect(b, serveBare(b, listen(b))), connect(b, serveOurs(b, listen(b)))
-			servertest.CompareTime(b, callers, func() { _ = unary(bare) }, func() { _ = unary(ours) })
+			servertest.CompareTime(b, callers, func() { _ = callUnary(bare) }, func() { _ = callUnary(ours) })
 		})
 	}
 }

@@ -12,9 +12,6 @@ import (
 	"golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/credentials/insecure"
-	testpb "google.golang.org/grpc/interop/grpc_testing"
 	"google.golang.org/grpc/tap"
 
 	"github.com/curtain/curtain/internal/check"
@@ -23,88 +20,22 @@ import (
 	"github.com/curtain/curtain/runtime/internal/servertest"
 )
 
-func listen(t testing.TB) net.Listener { return servertest.Listen(t, "tcp") }
-
-func serveBare(t testing.TB, l net.Listener, opts ...grpc.ServerOption) net.Addr {
-	s := grpc.NewServer(opts...)
-	testpb.RegisterTestServiceServer(s, service{handle: succeed})
-	go s.Serve(l) //nolint:errcheck // the calls would fail
-	t.Cleanup(s.Stop)
-	return l.Addr()
-}
-
-func serveOurs(t testing.TB, l net.Listener, opts ...grpc.ServerOption) net.Addr {
-	servertest.StartAsAPI(t, newServer(succeed, grpcserver.Listener(l), grpcserver.ServerOptions(opts...)))
-	return l.Addr()
-}
-
-// spy is credentials that show the test each connection, and may disguise it.
-type spy struct {
-	credentials.TransportCredentials
-	saw      chan net.Conn
-	disguise bool
-}
-
-func newSpy() spy {
-	return spy{TransportCredentials: insecure.NewCredentials(), saw: make(chan net.Conn, 10)}
-}
-
-func (s spy) ServerHandshake(c net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	if s.saw <- c; s.disguise {
-		c = proxied{c}
-	}
-	return s.TransportCredentials.ServerHandshake(c)
-}
-
-// A proxied is a connection with another address, as under the PROXY protocol.
-type proxied struct{ net.Conn }
-
-func (proxied) LocalAddr() net.Addr { return new(net.TCPAddr) }
-
-type proxiedListener struct{ net.Listener }
-
-func (l proxiedListener) Accept() (net.Conn, error) {
-	c, err := l.Listener.Accept()
-	return proxied{c}, err
-}
-
 func TestCredentialsGetTheSocketItself(t *testing.T) {
 	for network, want := range map[string]string{"tcp": "*net.TCPConn", "unix": "*net.UnixConn"} {
-		creds := newSpy()
+		creds := newSpyCredentials()
 		servertest.Dial(t, serveOurs(t, servertest.Listen(t, network), grpc.Creds(creds)))
-		check.Equal(t, "the connection", fmt.Sprintf("%T", <-creds.saw), want)
+		check.Equal(t, "the connection", fmt.Sprintf("%T", <-creds.conns), want)
 	}
 }
 
 func TestTheUsersTapHandleStillRuns(t *testing.T) {
 	refuse := func(ctx context.Context, _ *tap.Info) (context.Context, error) { return ctx, io.ErrNoProgress }
-	check.ErrorContains(t, unary(connect(t, serveOurs(t, listen(t), grpc.InTapHandle(refuse)))), io.ErrNoProgress.Error())
-}
-
-// greet makes a connection that has finished its handshake, with next to no memory on the client's side.
-func greet(t testing.TB, addr net.Addr) *http2.Framer {
-	c := servertest.Dial(t, addr)
-	fmt.Fprint(c, http2.ClientPreface)
-	framer := http2.NewFramer(c, c)
-	check.NoError(t, framer.WriteSettings())
-	check.NoError(t, framer.WritePing(false, [8]byte{}))
-	awaitFrame(t, framer, http2.FramePing)
-	return framer
-}
-
-func awaitFrame(t testing.TB, framer *http2.Framer, want http2.FrameType) {
-	t.Helper()
-	for {
-		frame, err := framer.ReadFrame()
-		if check.NoError(t, err); frame.Header().Type == want {
-			return
-		}
-	}
+	check.ErrorContains(t, callUnary(connect(t, serveOurs(t, listen(t), grpc.InTapHandle(refuse)))), io.ErrNoProgress.Error())
 }
 
 func TestAnIdleConnectionTakesAsMuchMemoryAsOnABareServer(t *testing.T) {
-	cost := func(addr net.Addr) int { return servertest.HeapPerCall(300, func() { greet(t, addr) }) }
-	cost(serveBare(t, listen(t))) // the Go runtime's own tables grow
+	cost := func(addr net.Addr) int { return servertest.HeapPerCall(300, func() { completeHandshake(t, addr) }) }
+	cost(serveBare(t, listen(t))) // a first round lets the Go runtime's own tables grow
 	bare, ours := cost(serveBare(t, listen(t))), cost(serveOurs(t, listen(t)))
 	if t.Logf("bytes for a connection: bare %d, ours %d", bare, ours); ours > bare+1024 {
 		t.Error("ours takes over a kilobyte more")
@@ -128,7 +59,7 @@ func TestAStalledHandshakeHoldsUpNoDrain(t *testing.T) {
 }
 
 func TestAFirstCallWhoseRequestIsSlowToArriveIsNotTakenForAHandshake(t *testing.T) {
-	disguise := newSpy()
+	disguise := newSpyCredentials()
 	disguise.disguise = true
 	pass := func(ctx context.Context, _ *tap.Info) (context.Context, error) { return ctx, nil }
 	for name, option := range map[string]grpcserver.Option{
@@ -140,7 +71,7 @@ func TestAFirstCallWhoseRequestIsSlowToArriveIsNotTakenForAHandshake(t *testing.
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := newServer(succeed, option)
-			rt, framer := servertest.StartAsAPI(t, s), greet(t, s.Addr())
+			rt, framer := servertest.StartAsAPI(t, s), completeHandshake(t, s.Addr())
 			var block bytes.Buffer
 			for _, h := range [][2]string{{":method", "POST"}, {":scheme", "http"}, {":authority", "x"},
 				{":path", "/grpc.testing.TestService/EmptyCall"}, {"content-type", "application/grpc"}} {
@@ -177,7 +108,7 @@ func TestAGivenListenerSurvivesAPause(t *testing.T) {
 	rt := servertest.StartAsAPI(t, newServer(succeed, grpcserver.Listener(l), grpcserver.Pauseable()))
 	check.NoError(t, rt.Pause(t.Context()))
 	conn, answer := connect(t, l.Addr()), make(chan error)
-	go func() { answer <- unary(conn) }()
+	go func() { answer <- callUnary(conn) }()
 	check.NoError(t, rt.Resume(t.Context()))
 	check.NoError(t, <-answer)
 }

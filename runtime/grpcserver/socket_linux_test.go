@@ -13,9 +13,9 @@ import (
 )
 
 func TestTheKeepaliveTimeoutReachesTheSocket(t *testing.T) {
-	creds := newSpy()
-	greet(t, serveOurs(t, listen(t), grpc.Creds(creds), grpc.KeepaliveParams(keepalive.ServerParameters{Timeout: 7 * time.Second})))
-	socket, err := (<-creds.saw).(syscall.Conn).SyscallConn()
+	creds := newSpyCredentials()
+	completeHandshake(t, serveOurs(t, listen(t), grpc.Creds(creds), grpc.KeepaliveParams(keepalive.ServerParameters{Timeout: 7 * time.Second})))
+	socket, err := (<-creds.conns).(syscall.Conn).SyscallConn()
 	check.NoError(t, err)
 	check.NoError(t, socket.Control(func(fd uintptr) {
 		milliseconds, _ := unix.GetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT)

@@ -21,21 +21,22 @@ import (
 	"github.com/curtain/curtain/runtime/internal/servertest"
 )
 
-// replicaVariable turns the test binary into the service that is rolled.
+// replicaVariable turns the test binary into a replica of the service that rolling_test.go restarts.
 const replicaVariable = "CURTAIN_TEST_REPLICA"
 
 func TestMain(m *testing.M) {
 	switch os.Getenv(replicaVariable) {
 	case "default":
 		runReplica()
-	case "hasty":
+	case "no drain delay":
 		runReplica(health.DrainDelay(0))
 	default:
 		goleak.VerifyTestMain(m)
 	}
 }
 
-// runReplica prints its three addresses, and at its end how many orders it booked.
+// runReplica runs the service. It prints its three addresses once it runs, and the number of booked
+// orders before it exits.
 func runReplica(opts ...health.Option) {
 	booked := 0
 	ledger := actors.New(func() actors.Actor[int] {
@@ -62,13 +63,14 @@ func runReplica(opts ...health.Option) {
 	fmt.Println(booked)
 }
 
+// orders takes an order for each HTTP request and each gRPC call.
 type orders struct {
 	testpb.UnimplementedTestServiceServer
 	ledger *actors.Ref[int]
 }
 
 func (o orders) take(ctx context.Context) error {
-	time.Sleep(5 * time.Millisecond) // so that some are always under way
+	time.Sleep(5 * time.Millisecond) // so that some orders are always under way
 	return o.ledger.Tell(ctx, 1)
 }
 

@@ -27,21 +27,23 @@ import (
 	"github.com/curtain/curtain/runtime/internal/servertest"
 )
 
-func ask(p *health.Probes, path string) *httptest.ResponseRecorder {
+// probe sends a GET request straight to the handler of the probes.
+func probe(p *health.Probes, path string) *httptest.ResponseRecorder {
 	answer := httptest.NewRecorder()
 	p.ServeHTTP(answer, httptest.NewRequest(http.MethodGet, path, nil))
 	return answer
 }
 
-// codes are those of startup, liveness and readiness.
-func codes(p *health.Probes) string {
-	return fmt.Sprint(ask(p, "/startupz").Code, ask(p, "/livez").Code, ask(p, "/readyz").Code)
+// probeCodes returns the statuses of the startup, liveness and readiness probes, such as "200 200
+// 503".
+func probeCodes(p *health.Probes) string {
+	return fmt.Sprint(probe(p, "/startupz").Code, probe(p, "/livez").Code, probe(p, "/readyz").Code)
 }
 
 func TestProbesOnTheirOwnPortAnswerFromInitUntilTheVeryEnd(t *testing.T) {
 	p, rt, client := health.New(health.Port(servertest.Loopback), health.DrainDelay(0)), servertest.NewRuntime(t), servertest.NewClient(t)
 	var seen []string
-	look := func(when string) func(context.Context) error {
+	recordCodes := func(when string) func(context.Context) error {
 		return func(context.Context) error {
 			line := when
 			for _, path := range []string{"/startupz", "/livez", "/readyz"} {
@@ -53,12 +55,12 @@ func TestProbesOnTheirOwnPortAnswerFromInitUntilTheVeryEnd(t *testing.T) {
 		}
 	}
 	rt.Add("health", p)
-	rt.Add("db", runtime.Resource(look("init"), look("destroy")))
-	rt.Add("lowest", runtime.Hooks{OnStart: look("start"), OnStop: look("stop")}, runtime.Phase(-1<<63+1))
+	rt.Add("db", runtime.Resource(recordCodes("init"), recordCodes("destroy")))
+	rt.Add("lowest", runtime.Hooks{OnStart: recordCodes("start"), OnStop: recordCodes("stop")}, runtime.Phase(-1<<63+1))
 	check.NoError(t, rt.Start(t.Context()))
-	check.NoError(t, look("running")(t.Context()))
+	check.NoError(t, recordCodes("running")(t.Context()))
 	check.NoError(t, rt.Close(t.Context()))
-	check.NoError(t, look("closed")(t.Context()))
+	check.NoError(t, recordCodes("closed")(t.Context()))
 	check.Equal(t, "the answers", strings.Join(seen, "\n"), `init 503 200 503
 start 503 200 503
 running 200 200 200
@@ -94,11 +96,11 @@ func TestTheDrainDelay(t *testing.T) {
 				server := runtime.Hooks{OnStop: func(context.Context) error { waited = time.Since(began); return nil }}
 				check.NoError(t, rt.Attach(t.Context(), "server", server, runtime.Phase(phases.Ingress)))
 				if !c.unprobed {
-					ask(p, "/readyz")
+					probe(p, "/readyz")
 				}
 				closed := servertest.BeginClose(rt)
 				synctest.Wait()
-				check.Equal(t, "once it is closing", codes(p), "200 200 503")
+				check.Equal(t, "once it is closing", probeCodes(p), "200 200 503")
 				check.NoError(t, closed())
 				check.Equal(t, "the servers stopped after", waited, c.want)
 			})
@@ -121,7 +123,7 @@ func TestOnlyADrainDelayThatIsCutShortLogsAWarning(t *testing.T) {
 func TestTheDrainDelayIsInTheTrace(t *testing.T) {
 	spans, p := tracetest.NewSpanRecorder(), health.New(health.DrainDelay(time.Millisecond))
 	rt := servertest.StartAsAPI(t, p, runtime.WithTracerProvider(sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))))
-	ask(p, "/readyz")
+	probe(p, "/readyz")
 	check.NoError(t, rt.Close(t.Context()))
 	all := testenv.FromSDK(tracetest.SpanStubsFromReadOnlySpans(spans.Ended()))
 	if !slices.Contains(all.Paths(), "close › phase readiness › stop api › drain delay") {
@@ -133,12 +135,12 @@ func TestAbortCutsTheDrainDelayShort(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p, began := health.New(), time.Now()
 		rt := servertest.StartAsAPI(t, p)
-		ask(p, "/readyz")
+		probe(p, "/readyz")
 		closed := servertest.BeginClose(rt)
 		time.Sleep(time.Second)
 		rt.Abort()
 		check.ErrorIs(t, closed(), runtime.ErrAborted)
-		check.Equal(t, "it took", time.Since(began), time.Second)
+		check.Equal(t, "the time", time.Since(began), time.Second)
 	})
 }
 
@@ -147,14 +149,14 @@ func TestPausedIsAliveButNotReady(t *testing.T) {
 	rt.Add("health", p)
 	rt.Add("worker", runtime.Hooks{})
 	check.NoError(t, rt.Hold(ctx, "standby"))
-	check.Equal(t, "new", codes(p), "503 200 503")
+	check.Equal(t, "new", probeCodes(p), "503 200 503")
 	check.NoError(t, rt.Start(ctx))
-	check.Equal(t, "started under a hold", codes(p), "200 200 503")
+	check.Equal(t, "started under a hold", probeCodes(p), "200 200 503")
 	check.NoError(t, rt.Release(ctx, "standby"))
 	check.NoError(t, rt.Hold(ctx, "backup", pause.Only("worker")))
-	check.Equal(t, "held in part", codes(p), "200 200 200")
+	check.Equal(t, "held in part", probeCodes(p), "200 200 200")
 	check.NoError(t, rt.Pause(ctx))
-	check.Equal(t, "paused", codes(p), "200 200 503")
+	check.Equal(t, "paused", probeCodes(p), "200 200 503")
 }
 
 func TestAnIdleRuntimeStaysReadyWhileARequestWouldWakeIt(t *testing.T) {
@@ -169,7 +171,7 @@ func TestAnIdleRuntimeStaysReadyWhileARequestWouldWakeIt(t *testing.T) {
 		expect := func(after time.Duration, want string) {
 			t.Helper()
 			time.Sleep(after)
-			check.Equal(t, "state and readiness", fmt.Sprint(rt.State(), " ", ask(p, "/readyz").Code), want)
+			check.Equal(t, "state and readiness", fmt.Sprint(rt.State(), " ", probe(p, "/readyz").Code), want)
 		}
 		expect(time.Minute+time.Second/2, "pausing 200")
 		expect(time.Second, "paused 200")
@@ -199,10 +201,10 @@ func TestChecksCountOnlyWhileRunningAndHideTheirErrors(t *testing.T) {
 		health.Liveness("loop", func(context.Context) error { panic("wedged") }),
 	)
 	rt := servertest.StartAsAPI(t, p)
-	check.Equal(t, "running", codes(p), "200 503 503")
-	check.Equal(t, "the answers", ask(p, "/readyz").Body.String()+ask(p, "/livez").Body.String(), "check \"db\" failed\ncheck \"loop\" failed\n")
+	check.Equal(t, "running", probeCodes(p), "200 503 503")
+	check.Equal(t, "the answers", probe(p, "/readyz").Body.String()+probe(p, "/livez").Body.String(), "check \"db\" failed\ncheck \"loop\" failed\n")
 	check.NoError(t, rt.Pause(t.Context()))
-	check.Equal(t, "paused", codes(p), "200 200 503")
+	check.Equal(t, "paused", probeCodes(p), "200 200 503")
 }
 
 func TestMistakesFailTheStart(t *testing.T) {

@@ -34,7 +34,7 @@ func TestTwentyRollingRestartsFailNoRequest(t *testing.T) {
 	t.Parallel()
 	b := newBalancer(t, "default", 200*time.Millisecond)
 	replicas := []*replica{b.launch(), b.launch()}
-	load := b.load()
+	load := b.startLoad()
 	for i := range 20 {
 		replicas = append(replicas, b.launch())
 		replicas[i].terminate(t)
@@ -49,31 +49,31 @@ func TestTwentyRollingRestartsFailNoRequest(t *testing.T) {
 	}
 	booked += replicas[20].wait(t) + replicas[21].wait(t)
 
-	t.Logf("%d HTTP and %d gRPC requests, %d of them sent after SIGTERM", load.http.Load(), load.grpc.Load(), b.late.Load())
+	t.Logf("%d HTTP and %d gRPC requests, %d of them sent after SIGTERM", load.http.Load(), load.grpc.Load(), b.sentAfterSIGTERM.Load())
 	check.Equal(t, "orders booked", int64(booked), load.http.Load()+load.grpc.Load())
-	check.Equal(t, "each kind of request was made", min(load.http.Load(), load.grpc.Load(), b.late.Load()) > 0, true)
+	check.Equal(t, "each kind of request was made", min(load.http.Load(), load.grpc.Load(), b.sentAfterSIGTERM.Load()) > 0, true)
 }
 
 func TestABalancerThatLagsByTwoSecondsFailsNoRequest(t *testing.T) {
 	t.Parallel()
 	b := newBalancer(t, "default", 2*time.Second)
-	old, load := b.launch(), b.load()
+	old, load := b.launch(), b.startLoad()
 	b.launch()
 	old.terminate(t)
 	old.wait(t)
 	check.NoError(t, load.stop())
-	check.Equal(t, "some were sent after SIGTERM", b.late.Load() > 0, true)
+	check.Equal(t, "some were sent after SIGTERM", b.sentAfterSIGTERM.Load() > 0, true)
 }
 
 // This shows that the tests above can fail: nothing between the clients and
 // the replicas hides a failure.
 func TestWithoutTheDrainDelayRequestsFail(t *testing.T) {
 	t.Parallel()
-	b := newBalancer(t, "hasty", time.Hour)
-	only, load := b.launch(), b.load()
+	b := newBalancer(t, "no drain delay", time.Hour)
+	only, load := b.launch(), b.startLoad()
 	only.terminate(t)
 	only.wait(t)
-	load.clients.Wait() // each ends at its first failure
+	load.clients.Wait() // each client ends at its first failure
 	check.ErrorContains(t, load.stop(), "HTTP: 502", "gRPC: ")
 }
 
@@ -91,7 +91,7 @@ func (r *replica) terminate(t *testing.T) {
 	check.NoError(t, r.cmd.Process.Signal(syscall.SIGTERM))
 }
 
-// wait returns how many orders it booked.
+// wait waits for the replica to exit, and returns how many orders the replica booked.
 func (r *replica) wait(t *testing.T) (booked int) {
 	_, err := fmt.Fscanln(r.out, &booked)
 	if err = errors.Join(err, r.cmd.Wait()); err != nil {
@@ -100,18 +100,18 @@ func (r *replica) wait(t *testing.T) (booked int) {
 	return booked
 }
 
-// A balancer sends each request once, to the next replica that it believes
-// ready. It goes on believing that for its lag after a probe has failed.
+// A balancer is a load balancer that sends each request once, to the next replica on its list of ready
+// replicas. A replica stays on that list for the balancer's lag after its probe has failed.
 type balancer struct {
-	t      *testing.T
-	mode   string
-	lag    time.Duration
-	server *httptest.Server
-	late   atomic.Int64
+	t                *testing.T
+	mode             string // the value of replicaVariable
+	lag              time.Duration
+	server           *httptest.Server
+	sentAfterSIGTERM atomic.Int64
 
-	mu    sync.Mutex
-	ready []*replica
-	turn  int
+	mu       sync.Mutex
+	ready    []*replica
+	requests int
 }
 
 func newBalancer(t *testing.T, mode string, lag time.Duration) *balancer {
@@ -141,15 +141,15 @@ func newBalancer(t *testing.T, mode string, lag time.Duration) *balancer {
 func (b *balancer) pick() *replica {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.turn++
-	r := b.ready[b.turn%len(b.ready)]
+	b.requests++
+	r := b.ready[b.requests%len(b.ready)]
 	if r.terminated.Load() {
-		b.late.Add(1)
+		b.sentAfterSIGTERM.Add(1)
 	}
 	return r
 }
 
-// launch starts a replica, and returns when it is taking traffic.
+// launch starts a replica, and returns once the balancer sends the replica traffic.
 func (b *balancer) launch() *replica {
 	t, client := b.t, servertest.NewClient(b.t)
 	r := &replica{cmd: exec.CommandContext(t.Context(), os.Args[0])}
@@ -195,7 +195,8 @@ type load struct {
 	stop       func() error
 }
 
-func (b *balancer) load() *load {
+// startLoad sends requests through the balancer until the load is stopped, for two minutes at most.
+func (b *balancer) startLoad() *load {
 	conn, err := grpc.NewClient(b.server.Listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithDisableRetry())
 	check.NoError(b.t, err)
 	client := servertest.NewClient(b.t)

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"net"
 	"net/http"
+	"regexp"
 	goruntime "runtime"
 	"strings"
 	"sync"
@@ -24,7 +25,7 @@ import (
 )
 
 func TestAStreamIsToldOfTheDrainAndKeepsALiveContext(t *testing.T) {
-	eachProtocol(t, func(t *testing.T, p protocol) {
+	forEachProtocol(t, func(t *testing.T, p protocol) {
 		gate, told, tail := servertest.NewGate(), make(chan struct{}), strings.Repeat("x", 8<<20)
 		s := p.serve(t, func(w http.ResponseWriter, r *http.Request) {
 			if r.URL.Path == "/stream" {
@@ -34,9 +35,9 @@ func TestAStreamIsToldOfTheDrainAndKeepsALiveContext(t *testing.T) {
 			_ = gate.Wait(r.Context())
 			fmt.Fprint(w, r.Context().Err(), tail)
 		})
-		ordinary := s.get("/")
+		ordinary := s.beginGet("/")
 		gate.AwaitArrival()
-		stream := s.get("/stream")
+		stream := s.beginGet("/stream")
 		<-told
 		closed := servertest.BeginClose(s.rt)
 		gate.AwaitArrival()
@@ -51,7 +52,7 @@ func TestAStreamIsToldOfTheDrainAndKeepsALiveContext(t *testing.T) {
 }
 
 func TestEveryRequestThatReachedAHandlerGetsItsWholeResponse(t *testing.T) {
-	eachProtocol(t, func(t *testing.T, p protocol) {
+	forEachProtocol(t, func(t *testing.T, p protocol) {
 		for round := range 10 {
 			var handled, received atomic.Int64
 			busy, want := make(chan struct{}), strings.Repeat("x", 1+round*1000)
@@ -64,7 +65,7 @@ func TestEveryRequestThatReachedAHandlerGetsItsWholeResponse(t *testing.T) {
 			var clients sync.WaitGroup
 			for range 8 {
 				clients.Go(func() {
-					for s.get("/")() == want {
+					for s.get("/") == want {
 						received.Add(1)
 					}
 				})
@@ -77,13 +78,13 @@ func TestEveryRequestThatReachedAHandlerGetsItsWholeResponse(t *testing.T) {
 	})
 }
 
-// net/http would wait five seconds for the silent connection, and one for an
-// idle HTTP/2 one: longer than this stop is allowed.
+// net/http would wait five seconds for the silent connection, and one second for an idle HTTP/2
+// connection. Both waits are longer than this stop's timeout.
 func TestTheDrainWaitsOnNoConnectionWithoutARequest(t *testing.T) {
-	eachProtocol(t, func(t *testing.T, p protocol) {
-		s := p.serve(t, hello, runtime.WithStopTimeout(900*time.Millisecond))
+	forEachProtocol(t, func(t *testing.T, p protocol) {
+		s := p.serve(t, echoProtocol, runtime.WithStopTimeout(900*time.Millisecond))
 		silent := servertest.Dial(t, s.Addr())
-		check.Equal(t, "the answer", s.get("/")(), p.proto)
+		check.Equal(t, "the answer", s.get("/"), p.proto)
 		check.NoError(t, s.rt.Close(t.Context()))
 		_, err := silent.Read(make([]byte, 1))
 		check.Equal(t, "the silent connection", err, io.EOF)
@@ -92,7 +93,7 @@ func TestTheDrainWaitsOnNoConnectionWithoutARequest(t *testing.T) {
 
 func TestKeepAliveClientsAreSentAwayBeforeTheDrainButAnUpgradeIsNot(t *testing.T) {
 	for _, end := range []func(*runtime.Runtime, context.Context) error{(*runtime.Runtime).Close, (*runtime.Runtime).Stop} {
-		s, delay := plain.serve(t, hello), servertest.NewGate()
+		s, delay := plainH1.serve(t, echoProtocol), servertest.NewGate()
 		check.NoError(t, s.rt.Attach(t.Context(), "delay", runtime.Hooks{OnStop: delay.Wait}, runtime.Phase(phases.Readiness)))
 		toldToClose := func(header http.Header) bool {
 			request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, s.url, nil)
@@ -115,21 +116,21 @@ func TestKeepAliveClientsAreSentAwayBeforeTheDrainButAnUpgradeIsNot(t *testing.T
 }
 
 func TestTheDeadlineCutsRequestsAndNamesTheirRoutes(t *testing.T) {
-	eachProtocol(t, func(t *testing.T, p protocol) {
+	forEachProtocol(t, func(t *testing.T, p protocol) {
 		gate := servertest.NewGate()
 		defer gate.Open()
 		stuck := func(_ http.ResponseWriter, r *http.Request) { _ = gate.Wait(r.Context()) }
 		mux := http.NewServeMux()
 		mux.HandleFunc("GET /orders/{id}", stuck)
 		mux.HandleFunc("/export", stuck)
-		srv, client := p.settings(t, nil)
+		srv, client := p.newServerAndClient(t, nil)
 		srv.Handler = mux
 		server := httpserver.New(srv)
 		rt := servertest.StartAsAPI(t, server, runtime.WithStopTimeout(50*time.Millisecond))
 		s := &service{server, rt, client, p.url(server)}
 		var answers []func() string
 		for _, path := range []string{"/orders/secret", "/orders/2", "/export?token=secret"} {
-			answers = append(answers, s.get(path))
+			answers = append(answers, s.beginGet(path))
 			gate.AwaitArrival()
 		}
 		err := rt.Close(t.Context())
@@ -137,21 +138,22 @@ func TestTheDeadlineCutsRequestsAndNamesTheirRoutes(t *testing.T) {
 		check.ErrorIs(t, err, context.DeadlineExceeded)
 		check.Equal(t, "shows a secret", strings.Contains(err.Error(), "secret"), false)
 		for _, answer := range answers {
-			check.Equal(t, "was cut", answer() != "", true)
+			check.Equal(t, "the client got an error", answer() != "", true) // the handler writes no body
 		}
 	})
 }
 
 func TestAPathIsNamedAsTextAndItsRequestCancelled(t *testing.T) {
 	reached, cancelled := make(chan struct{}), make(chan struct{})
-	srv, client := plain.settings(t, func(_ http.ResponseWriter, r *http.Request) {
+	srv, client := plainH1.newServerAndClient(t, func(_ http.ResponseWriter, r *http.Request) {
 		close(reached)
 		<-r.Context().Done()
 		close(cancelled)
 	})
 	server := httpserver.New(srv)
 	check.NoError(t, server.Start(t.Context()))
-	defer (&service{client: client, url: plain.url(server)}).get("/a%0Ab?token=secret")()
+	answer := beginGet(client, plainH1.url(server)+"/a%0Ab?token=secret")
+	defer answer()
 	<-reached
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
@@ -159,9 +161,10 @@ func TestAPathIsNamedAsTextAndItsRequestCancelled(t *testing.T) {
 	<-cancelled
 }
 
-// hijack opens a connection that use takes over, and whose handler returns at once.
-func hijack(t *testing.T, use func(context.Context, net.Conn), opts ...runtime.Option) (*service, io.Reader) {
-	s := plain.serve(t, func(w http.ResponseWriter, r *http.Request) {
+// openHijacked starts a server and opens a connection to it. The handler hijacks the connection,
+// passes it to use on a new goroutine, and returns. The reader is the client's end.
+func openHijacked(t *testing.T, use func(context.Context, net.Conn), opts ...runtime.Option) (*service, io.Reader) {
+	s := plainH1.serve(t, func(w http.ResponseWriter, r *http.Request) {
 		c, _, err := http.NewResponseController(w).Hijack()
 		if err != nil {
 			t.Error(err)
@@ -180,7 +183,7 @@ func hijack(t *testing.T, use func(context.Context, net.Conn), opts ...runtime.O
 
 func TestAHijackedConnectionIsToldAndAwaited(t *testing.T) {
 	gate := servertest.NewGate()
-	s, client := hijack(t, func(ctx context.Context, c net.Conn) {
+	s, client := openHijacked(t, func(ctx context.Context, c net.Conn) {
 		defer c.Close()
 		<-httpserver.Draining(ctx)
 		_ = gate.Wait(ctx)
@@ -192,20 +195,20 @@ func TestAHijackedConnectionIsToldAndAwaited(t *testing.T) {
 	gate.Open()
 	check.NoError(t, closed())
 	rest, _ := io.ReadAll(client)
-	check.Equal(t, "the last words", string(rest), "goodbye")
+	check.Equal(t, "the rest of the stream", string(rest), "goodbye")
 }
 
 func TestAHijackedConnectionIsClosedAtTheDeadline(t *testing.T) {
-	s, client := hijack(t, func(_ context.Context, c net.Conn) { _, _ = io.Copy(io.Discard, c) }, runtime.WithStopTimeout(50*time.Millisecond))
+	s, client := openHijacked(t, func(_ context.Context, c net.Conn) { _, _ = io.Copy(io.Discard, c) }, runtime.WithStopTimeout(50*time.Millisecond))
 	check.ErrorContains(t, s.rt.Close(t.Context()), "hijacked connections: 1")
 	_, err := client.Read(make([]byte, 1))
 	check.Equal(t, "the client's read", err, io.EOF)
 }
 
 func TestAHijackedConnectionThatIsClosedThroughNetConnHoldsUpNoDrain(t *testing.T) {
-	s, _ := hijack(t, func(ctx context.Context, c net.Conn) {
+	s, _ := openHijacked(t, func(ctx context.Context, c net.Conn) {
 		<-httpserver.Draining(ctx)
-		time.Sleep(10 * time.Millisecond) // until the drain has last looked
+		time.Sleep(10 * time.Millisecond) // lets the drain check the connection once while it is open
 		c.(interface{ NetConn() net.Conn }).NetConn().(*net.TCPConn).Close()
 	})
 	check.NoError(t, s.rt.Close(t.Context()))
@@ -213,7 +216,7 @@ func TestAHijackedConnectionThatIsClosedThroughNetConnHoldsUpNoDrain(t *testing.
 
 func TestHijackedConnectionsThatAreClosedThroughNetConnDoNotPileUp(t *testing.T) {
 	taken := make(chan net.Conn)
-	s := plain.serve(t, func(w http.ResponseWriter, _ *http.Request) {
+	s := plainH1.serve(t, func(w http.ResponseWriter, _ *http.Request) {
 		c, _, _ := http.NewResponseController(w).Hijack()
 		taken <- c
 	})
@@ -227,20 +230,20 @@ func TestHijackedConnectionsThatAreClosedThroughNetConnDoNotPileUp(t *testing.T)
 		c.(interface{ NetConn() net.Conn }).NetConn().Close()
 		client.Close()
 	}
-	var remembered int
-	_, _ = fmt.Sscanf(s.Explain(), "no requests active; hijacked connections: %d", &remembered)
-	check.Equal(t, fmt.Sprint(remembered, " are few"), remembered < 100, true)
+	if explanation := s.Explain(); !regexp.MustCompile(`^no requests active(; hijacked connections: \d\d?)?$`).MatchString(explanation) {
+		t.Errorf("the server says %q, want fewer than 100 hijacked connections", explanation)
+	}
 }
 
 func TestAConnectionHijackedFromATLSListenerIsAwaited(t *testing.T) {
 	taken := make(chan net.Conn)
-	srv, client := secureH1.settings(t, func(w http.ResponseWriter, _ *http.Request) {
+	srv, client := secureH1.newServerAndClient(t, func(w http.ResponseWriter, _ *http.Request) {
 		c, _, _ := http.NewResponseController(w).Hijack()
 		taken <- c
 	})
 	server := httpserver.New(srv, httpserver.Listener(tls.NewListener(listen(t), srv.TLSConfig)))
 	rt := servertest.StartAsAPI(t, server)
-	answer := (&service{client: client, url: secureH1.url(server)}).get("/")
+	answer := beginGet(client, secureH1.url(server))
 	c, closed := <-taken, servertest.BeginClose(rt)
 	time.Sleep(50 * time.Millisecond) // for the end of the drain, which must not come
 	check.Equal(t, "awaited", server.Explain(), "no requests active; hijacked connections: 1")
@@ -253,14 +256,14 @@ func TestAConnectionHijackedFromATLSListenerIsAwaited(t *testing.T) {
 func TestAClientThatWasAnsweredAndNeverSendsItsBodyHoldsUpNoDrain(t *testing.T) {
 	const post = "POST / HTTP/1.1\r\nHost: x\r\nContent-Length: 100\r\n"
 	for name, request := range map[string]string{
-		"it waits to be told to go on": post + "Expect: 100-continue\r\n\r\n",
-		"it stops halfway":             post + "Connection: close\r\n\r\nhalf",
-		"it reaches no handler":        post + "Expect: miracles\r\n\r\n",
+		"the client waits to be told to go on": post + "Expect: 100-continue\r\n\r\n",
+		"the client stops halfway":             post + "Connection: close\r\n\r\nhalf",
+		"the request reaches no handler":       post + "Expect: miracles\r\n\r\n",
 	} {
 		for _, secure := range []bool{false, true} {
 			t.Run(fmt.Sprint(name, ", TLS listener ", secure), func(t *testing.T) {
 				t.Parallel()
-				srv, client := secureH1.settings(t, http.NotFound)
+				srv, client := secureH1.newServerAndClient(t, http.NotFound)
 				l := listen(t)
 				c := servertest.Dial(t, l.Addr())
 				if secure {
@@ -294,9 +297,9 @@ func BenchmarkDrain(b *testing.B) {
 						last <- time.Now()
 					}
 				})
-				answer := s.get("/slow")
+				answer := s.beginGet("/slow")
 				<-reached
-				s.get("/")()
+				s.get("/")
 				check.NoError(b, s.Stop(b.Context()))
 				excess += time.Since(<-last)
 				answer()

@@ -17,7 +17,7 @@ func TestEveryStopWaitsForTheShutdownHooks(t *testing.T) {
 		srv := new(http.Server)
 		srv.RegisterOnShutdown(func() { time.Sleep(time.Second) })
 		srv.RegisterOnShutdown(func() { time.Sleep(2 * time.Second) })
-		rt, began := servertest.StartAsAPI(t, httpserver.New(srv, httpserver.Listen(new(pipes).open), httpserver.Pauseable())), time.Now()
+		rt, began := servertest.StartAsAPI(t, httpserver.New(srv, httpserver.Listen(new(pipeListener).open), httpserver.Pauseable())), time.Now()
 		check.NoError(t, rt.Restart(t.Context()))
 		check.NoError(t, rt.Close(t.Context()))
 		check.Equal(t, "two stops took", time.Since(began), 4*time.Second)
@@ -26,7 +26,7 @@ func TestEveryStopWaitsForTheShutdownHooks(t *testing.T) {
 
 func TestAHookThatAHandlerRegistersIsAwaited(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var l pipes
+		var l pipeListener
 		rt := servertest.StartAsAPI(t, httpserver.New(&http.Server{Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 			r.Context().Value(http.ServerContextKey).(*http.Server).RegisterOnShutdown(func() { time.Sleep(time.Second) })
 		})}, httpserver.Listen(l.open)))
@@ -48,7 +48,7 @@ func TestAHookThatHangsOrPanicsIsReported(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			srv := new(http.Server)
 			srv.RegisterOnShutdown(hook)
-			check.ErrorContains(t, servertest.StartAsAPI(t, httpserver.New(srv, httpserver.Listen(new(pipes).open))).Close(t.Context()), want)
+			check.ErrorContains(t, servertest.StartAsAPI(t, httpserver.New(srv, httpserver.Listen(new(pipeListener).open))).Close(t.Context()), want)
 			time.Sleep(time.Minute)
 		})
 	}

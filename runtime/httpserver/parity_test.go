@@ -1,11 +1,9 @@
 package httpserver_test
 
 import (
-	"bufio"
 	"context"
 	"crypto/tls"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"reflect"
@@ -18,6 +16,9 @@ import (
 
 // The tests here show that what works on a bare http.Server works on ours.
 
+// A serveFunc serves srv on l until the test ends, and returns the address.
+type serveFunc func(t testing.TB, srv *http.Server, l net.Listener) string
+
 func serveBare(t testing.TB, srv *http.Server, l net.Listener) string {
 	go srv.Serve(l) //nolint:errcheck // the requests would fail
 	t.Cleanup(func() { srv.Close() })
@@ -29,30 +30,33 @@ func serveOurs(t testing.TB, srv *http.Server, l net.Listener) string {
 	return l.Addr().String()
 }
 
-func onBothServers(t *testing.T, test func(t *testing.T, serve func(testing.TB, *http.Server, net.Listener) string)) {
+// onBothServers runs a test on a bare http.Server, and again on ours.
+func onBothServers(t *testing.T, test func(t *testing.T, serve serveFunc)) {
 	t.Run("bare", func(t *testing.T) { test(t, serveBare) })
 	t.Run("ours", func(t *testing.T) { test(t, serveOurs) })
 }
 
-func sayTLS(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.Proto, " ", r.TLS != nil) }
-
-// A decorator is a listener that changes each connection.
-type decorator struct {
-	net.Listener
-	change func(net.Conn) net.Conn
+func echoProtocolAndTLS(w http.ResponseWriter, r *http.Request) {
+	fmt.Fprint(w, r.Proto, " ", r.TLS != nil)
 }
 
-func (l decorator) Accept() (net.Conn, error) {
+// A wrappingListener wraps each connection that it accepts.
+type wrappingListener struct {
+	net.Listener
+	wrap func(net.Conn) net.Conn
+}
+
+func (l wrappingListener) Accept() (net.Conn, error) {
 	c, err := l.Listener.Accept()
 	if err != nil {
 		return nil, err
 	}
-	return l.change(c), nil
+	return l.wrap(c), nil
 }
 
 func TestATLSListenerGetsNoSecondTLS(t *testing.T) {
-	onBothServers(t, func(t *testing.T, serve func(testing.TB, *http.Server, net.Listener) string) {
-		srv, client := secureH2.settings(t, sayTLS)
+	onBothServers(t, func(t *testing.T, serve serveFunc) {
+		srv, client := secureH2.newServerAndClient(t, echoProtocolAndTLS)
 		srv.TLSConfig.NextProtos = []string{"h2"}
 		_, body := servertest.Get(client, "https://"+serve(t, srv, tls.NewListener(listen(t), srv.TLSConfig.Clone())))
 		check.Equal(t, "the answer", body, "HTTP/2.0 true")
@@ -64,10 +68,10 @@ func TestARequestsTLSComesFromAnyConnectionThatHasIt(t *testing.T) {
 		*tls.Conn
 		counts []int // makes the type unfit for a map's key
 	}
-	onBothServers(t, func(t *testing.T, serve func(testing.TB, *http.Server, net.Listener) string) {
-		srv, client := secureH1.settings(t, sayTLS)
+	onBothServers(t, func(t *testing.T, serve serveFunc) {
+		srv, client := secureH1.newServerAndClient(t, echoProtocolAndTLS)
 		config := srv.TLSConfig.Clone()
-		_, body := servertest.Get(client, "https://"+serve(t, srv, decorator{listen(t), func(c net.Conn) net.Conn {
+		_, body := servertest.Get(client, "https://"+serve(t, srv, wrappingListener{listen(t), func(c net.Conn) net.Conn {
 			return metered{Conn: tls.Server(c, config), counts: []int{0}}
 		}}))
 		check.Equal(t, "the answer", body, "HTTP/1.1 true")
@@ -75,15 +79,15 @@ func TestARequestsTLSComesFromAnyConnectionThatHasIt(t *testing.T) {
 }
 
 func TestAListenerWithNoTLSGetsTheServers(t *testing.T) {
-	srv, client := secureH2.settings(t, sayTLS)
-	l := decorator{listen(t), func(c net.Conn) net.Conn { return struct{ net.Conn }{c} }}
+	srv, client := secureH2.newServerAndClient(t, echoProtocolAndTLS)
+	l := wrappingListener{listen(t), func(c net.Conn) net.Conn { return struct{ net.Conn }{c} }}
 	_, body := servertest.Get(client, "https://"+serveOurs(t, srv, l))
 	check.Equal(t, "the answer", body, "HTTP/2.0 true")
 }
 
 func TestHooksFindTheSocketBeneathTLS(t *testing.T) {
 	for _, hook := range []string{"ConnContext", "ConnState", "GetConfigForClient", "GetCertificate"} {
-		srv, client := secureH2.settings(t, hello)
+		srv, client := secureH2.newServerAndClient(t, echoProtocol)
 		seen, certificate := make(chan net.Conn, 20), srv.TLSConfig.Certificates[0]
 		switch hook {
 		case "ConnContext":
@@ -123,30 +127,17 @@ func TestAHijackedConnectionHasEveryMethodOfItsSocket(t *testing.T) {
 	}
 }
 
-const getRoot = "GET / HTTP/1.1\r\nHost: x\r\n\r\n"
-
-// readStatus reads a whole response.
-func readStatus(t testing.TB, c net.Conn) int {
-	t.Helper()
-	response, err := http.ReadResponse(bufio.NewReader(c), nil)
-	check.NoError(t, err)
-	defer response.Body.Close()
-	_, err = io.Copy(io.Discard, response.Body)
-	check.NoError(t, err)
-	return response.StatusCode
-}
-
 func TestAnIdleConnectionTakesAsMuchMemoryAsOnABareServer(t *testing.T) {
-	cost := func(serve func(testing.TB, *http.Server, net.Listener) string) int {
+	cost := func(serve serveFunc) int {
 		l := listen(t)
-		serve(t, &http.Server{Handler: http.HandlerFunc(hello)}, l)
+		serve(t, &http.Server{Handler: http.HandlerFunc(echoProtocol)}, l)
 		return servertest.HeapPerCall(300, func() {
 			c := servertest.Dial(t, l.Addr())
 			fmt.Fprint(c, getRoot)
 			readStatus(t, c)
 		})
 	}
-	cost(serveBare) // the Go runtime's own tables grow
+	cost(serveBare) // a first round lets the Go runtime's own tables grow
 	bare, ours := cost(serveBare), cost(serveOurs)
 	if t.Logf("bytes for a connection: bare %d, ours %d", bare, ours); ours > bare+1024 {
 		t.Error("ours takes over a kilobyte more")
@@ -157,8 +148,8 @@ func TestAnIdleConnectionTakesAsMuchMemoryAsOnABareServer(t *testing.T) {
 func BenchmarkOverhead(b *testing.B) {
 	for _, callers := range []int{1, 16} {
 		b.Run(fmt.Sprint(callers, " callers"), func(b *testing.B) {
-			get := func(serve func(testing.TB, *http.Server, net.Listener) string) func() {
-				srv, client := plain.settings(b, hello)
+			get := func(serve serveFunc) func() {
+				srv, client := plainH1.newServerAndClient(b, echoProtocol)
 				client.Transport.(*http.Transport).MaxIdleConnsPerHost = callers
 				url := "http://" + serve(b, srv, listen(b))
 				return func() { servertest.Get(client, url) }

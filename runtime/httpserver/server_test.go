@@ -15,8 +15,6 @@ import (
 	"github.com/curtain/curtain/runtime/internal/servertest"
 )
 
-func listen(t testing.TB) net.Listener { return servertest.Listen(t, "tcp") }
-
 func TestATakenPortFailsTheStart(t *testing.T) {
 	addr := listen(t).Addr().String()
 	rt := servertest.NewRuntime(t)
@@ -37,8 +35,8 @@ func TestMistakesFailTheStart(t *testing.T) {
 }
 
 func TestAPausedServerComesBackOnTheSamePort(t *testing.T) {
-	eachProtocol(t, func(t *testing.T, p protocol) {
-		srv, client := p.settings(t, hello)
+	forEachProtocol(t, func(t *testing.T, p protocol) {
+		srv, client := p.newServerAndClient(t, echoProtocol)
 		s := httpserver.New(srv, httpserver.Pauseable())
 		rt := servertest.StartAsAPI(t, s)
 		url := p.url(s)
@@ -54,18 +52,18 @@ func TestAPausedServerComesBackOnTheSamePort(t *testing.T) {
 }
 
 func TestAnAdminEndpointCanPauseResumeAndClose(t *testing.T) {
-	eachProtocol(t, func(t *testing.T, p protocol) {
+	forEachProtocol(t, func(t *testing.T, p protocol) {
 		s := p.serve(t, func(w http.ResponseWriter, r *http.Request) {
 			rt := runtime.FromContext(r.Context())
 			operation := map[string]func(context.Context) error{"/pause": rt.Pause, "/resume": rt.Resume, "/close": rt.Close}
 			fmt.Fprint(w, operation[r.URL.Path](r.Context()))
 		})
 		check.NoError(t, s.rt.Attach(t.Context(), "worker", runtime.Hooks{}))
-		check.Equal(t, "pause", s.get("/pause")(), "<nil>")
+		check.Equal(t, "pause", s.get("/pause"), "<nil>")
 		check.Equal(t, "running", fmt.Sprint(s.rt.Running()), "[api]")
-		check.Equal(t, "resume", s.get("/resume")(), "<nil>")
+		check.Equal(t, "resume", s.get("/resume"), "<nil>")
 		check.Equal(t, "running", fmt.Sprint(s.rt.Running()), "[api worker]")
-		check.Equal(t, "close", s.get("/close")(), runtime.ErrPending.Error())
+		check.Equal(t, "close", s.get("/close"), runtime.ErrPending.Error())
 		<-s.rt.Done()
 		check.NoError(t, s.rt.Err())
 	})
@@ -81,7 +79,7 @@ func TestAServeErrorIsAComponentFailure(t *testing.T) {
 }
 
 func TestAPlainListenerServesAgainAndATLSListenerDoesNot(t *testing.T) {
-	srv, client := secureH2.settings(t, hello)
+	srv, client := secureH2.newServerAndClient(t, echoProtocol)
 	s := httpserver.New(srv, httpserver.Listener(listen(t)), httpserver.Pauseable())
 	rt := servertest.StartAsAPI(t, s)
 	url := secureH2.url(s)
@@ -108,7 +106,7 @@ func TestListenIsCalledAtEachStart(t *testing.T) {
 func TestAUnixSocketReplacesAStaleOneAndNothingElse(t *testing.T) {
 	path := servertest.SocketPath(t)
 	newServer := func() *httpserver.Server {
-		return httpserver.New(&http.Server{Addr: "unix:" + path, Handler: http.HandlerFunc(hello)}, httpserver.Pauseable())
+		return httpserver.New(&http.Server{Addr: "unix:" + path, Handler: http.HandlerFunc(echoProtocol)}, httpserver.Pauseable())
 	}
 	check.NoError(t, os.WriteFile(path, nil, 0o600))
 	check.ErrorContains(t, newServer().Start(t.Context()), path)
@@ -131,7 +129,7 @@ func TestAUnixSocketReplacesAStaleOneAndNothingElse(t *testing.T) {
 
 func TestTheUsersHooksStillRun(t *testing.T) {
 	type key string
-	srv, client := plain.settings(t, func(w http.ResponseWriter, r *http.Request) {
+	srv, client := plainH1.newServerAndClient(t, func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprint(w, r.Context().Value(key("base")), r.Context().Value(key("conn")))
 	})
 	srv.BaseContext = func(net.Listener) context.Context { return context.WithValue(t.Context(), key("base"), "base ") }
@@ -145,7 +143,7 @@ func TestTheUsersHooksStillRun(t *testing.T) {
 	s := httpserver.New(srv) // outside any runtime
 	check.NoError(t, s.Start(t.Context()))
 	check.ErrorContains(t, s.Start(t.Context()), "already running")
-	_, body := servertest.Get(client, plain.url(s))
+	_, body := servertest.Get(client, plainH1.url(s))
 	check.Equal(t, "the values", body, "base *net.TCPConn")
 	check.NoError(t, s.Stop(t.Context()))
 	<-shutDown

@@ -28,8 +28,8 @@ type shownComponent struct {
 	}
 }
 
-// shown returns the components of the view's first phase.
-func shown(t *testing.T, rt *runtime.Runtime) []shownComponent {
+// firstPhaseComponents returns the components of the first phase in the JSON view.
+func firstPhaseComponents(t *testing.T, rt *runtime.Runtime) []shownComponent {
 	w := httptest.NewRecorder()
 	inspect.Handler(rt).ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/?format=json", nil))
 	var view struct {
@@ -57,7 +57,7 @@ func TestTheBusiestActorsComeFirstWithTheirTimeAtTheirMessage(t *testing.T) {
 		}
 		check.NoError(t, errors.Join(g.Ref(150).Tell(t.Context(), time.Second), g.Ref(150).Tell(t.Context(), time.Second)))
 		synctest.Wait()
-		c := shown(t, rt)[0]
+		c := firstPhaseComponents(t, rt)[0]
 		if got := fmt.Sprint(c.Actors[:2], len(c.Actors), c.Omitted); got != "[{g/199 4500} {g/150 0}] 20 181" {
 			t.Errorf("got %s", got)
 		}
@@ -65,23 +65,26 @@ func TestTheBusiestActorsComeFirstWithTheirTimeAtTheirMessage(t *testing.T) {
 	})
 }
 
-type detailed struct {
+// A detailedComponent gives the view details of its own.
+type detailedComponent struct {
 	runtime.Hooks
 	details func(context.Context) ([]phases.Detail, error)
 }
 
-func (d detailed) Details(ctx context.Context) ([]phases.Detail, error) { return d.details(ctx) }
+func (d detailedComponent) Details(ctx context.Context) ([]phases.Detail, error) {
+	return d.details(ctx)
+}
 
 func TestAComponentsOwnDetailsAreShownAndCannotHangTheView(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		rt := servertest.NewRuntime(t)
-		rt.Add("fine", detailed{details: func(context.Context) ([]phases.Detail, error) {
+		rt.Add("fine", detailedComponent{details: func(context.Context) ([]phases.Detail, error) {
 			return []phases.Detail{{Name: "backlog", Value: "7"}}, nil
 		}})
-		rt.Add("broken", detailed{details: func(context.Context) ([]phases.Detail, error) { panic("boom") }})
-		rt.Add("hung", detailed{details: func(ctx context.Context) ([]phases.Detail, error) { <-ctx.Done(); return nil, nil }})
+		rt.Add("broken", detailedComponent{details: func(context.Context) ([]phases.Detail, error) { panic("boom") }})
+		rt.Add("hung", detailedComponent{details: func(ctx context.Context) ([]phases.Detail, error) { <-ctx.Done(); return nil, nil }})
 		check.NoError(t, rt.Start(t.Context()))
-		all := shown(t, rt)
+		all := firstPhaseComponents(t, rt)
 		if got := fmt.Sprint(all[0].Details, all[1].Details, all[2].Details); got != "[{backlog 7}] [{details panic: boom}] [{details no answer yet}]" {
 			t.Errorf("got %s", got)
 		}

@@ -38,8 +38,9 @@ const (
 	markup  = "<img src=x onerror=document.title=1>"
 )
 
-// hungShutdown returns the address of the view of a service whose API cannot drain.
-func hungShutdown(t *testing.T) string {
+// beginHungShutdown begins to close a service whose API cannot drain. It returns the URL of the live
+// view once the view shows the API's stop.
+func beginHungShutdown(t *testing.T) string {
 	ctx, rt := t.Context(), servertest.NewRuntime(t, runtime.WithStopTimeout(time.Minute), runtime.WithShutdownBudget(2*time.Minute), runtime.WithPhaseName(10, "background"))
 	gate, probes := servertest.NewGate(), health.New(health.Port(servertest.Loopback))
 	t.Cleanup(gate.Open)
@@ -72,7 +73,8 @@ func hungShutdown(t *testing.T) string {
 	return url
 }
 
-func expect(t *testing.T, text string, parts ...string) {
+// expectShows fails the test unless the text has every part, and does not have a message's payload.
+func expectShows(t *testing.T, text string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
 		if !strings.Contains(text, part) {
@@ -83,9 +85,9 @@ func expect(t *testing.T, text string, parts ...string) {
 }
 
 func TestTheJSONSaysWhyAShutdownHangs(t *testing.T) {
-	_, body := servertest.Get(servertest.NewClient(t), hungShutdown(t)+"?format=json")
+	_, body := servertest.Get(servertest.NewClient(t), beginHungShutdown(t)+"?format=json")
 	check.Equal(t, "is JSON", json.Valid([]byte(body)), true)
-	expect(t, body,
+	expectShows(t, body,
 		`"state":"closing"`,
 		`"holds":[{"reason":"reindexing","only":["indexer"]`,
 		`{"name":"api","state":"stopping","pauseable":false,"doing":"1 request active: GET /export"`,
@@ -96,7 +98,7 @@ func TestTheJSONSaysWhyAShutdownHangs(t *testing.T) {
 	)
 }
 
-// browse returns the page as Chromium has it after two refreshes.
+// browse returns the page's DOM in Chromium after two refreshes.
 func browse(t *testing.T, url string, args ...string) string {
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Second)
 	defer cancel()
@@ -112,8 +114,8 @@ func TestThePageShowsAHungShutdownInChromium(t *testing.T) {
 	if *screenshot != "" {
 		args = []string{"--screenshot=" + *screenshot, "--window-size=1100,1000"}
 	}
-	dom := browse(t, hungShutdown(t), args...)
-	expect(t, dom, "Under way: close", "stop api", "1 request active: GET /export", "reindexing", "Shutdown order", "carts/alice", "mailer&lt;img", "refused &lt;img", `role="alert" hidden`)
+	dom := browse(t, beginHungShutdown(t), args...)
+	expectShows(t, dom, "Under way: close", "stop api", "1 request active: GET /export", "reindexing", "Shutdown order", "carts/alice", "mailer&lt;img", "refused &lt;img", `role="alert" hidden`)
 	check.Equal(t, "a name became markup", strings.Contains(dom, "<img"), false)
 }
 
@@ -132,16 +134,17 @@ func TestThePageRefreshesAndOutlivesTheProcess(t *testing.T) {
 		handler.ServeHTTP(w, r)
 	}))
 	defer server.Close()
-	expect(t, browse(t, server.URL), "Last operation: close", `role="alert">`)
+	expectShows(t, browse(t, server.URL), "Last operation: close", `role="alert">`)
 }
 
-func get(h http.Handler, method, target string) *httptest.ResponseRecorder {
+func request(h http.Handler, method, target string) *httptest.ResponseRecorder {
 	answer := httptest.NewRecorder()
 	h.ServeHTTP(answer, httptest.NewRequest(method, target, nil))
 	return answer
 }
 
-func crowd(t testing.TB, members int) http.Handler {
+// viewOfLargeGroup returns the live view of a runtime whose one group has that many members.
+func viewOfLargeGroup(t testing.TB, members int) http.Handler {
 	group := actors.NewGroup(func(int) actors.Actor[int] {
 		return actors.Func[int](func(context.Context, int) error { return nil })
 	})
@@ -153,34 +156,34 @@ func crowd(t testing.TB, members int) http.Handler {
 }
 
 func TestManyActorsAreCountedAndNotListed(t *testing.T) {
-	page := get(crowd(t, 100_000), http.MethodGet, "/").Body.String()
-	expect(t, page, "and 99981 more actors", "</html>")
+	page := request(viewOfLargeGroup(t, 100_000), http.MethodGet, "/").Body.String()
+	expectShows(t, page, "and 99981 more actors", "</html>")
 	check.Equal(t, "is under 20 kB", len(page) < 20_000, true)
 }
 
 func BenchmarkPageOf100000Actors(b *testing.B) {
-	h := crowd(b, 100_000)
+	h := viewOfLargeGroup(b, 100_000)
 	for b.Loop() {
-		get(h, http.MethodGet, "/")
+		request(h, http.MethodGet, "/")
 	}
 }
 
-// mute hangs in its Stop, and when it is asked why.
-type mute struct {
+// A hangingExplainer blocks in Explain until its gate opens.
+type hangingExplainer struct {
 	runtime.Hooks
 	gate *servertest.Gate
 }
 
-func (m mute) Explain() string { return fmt.Sprint(m.gate.Wait(context.Background())) }
+func (m hangingExplainer) Explain() string { return fmt.Sprint(m.gate.Wait(context.Background())) }
 
-func TestTheStuckOneOfManyIsShownEvenIfItCannotExplain(t *testing.T) {
+func TestAStuckComponentAmongManyIsShownEvenIfItCannotExplain(t *testing.T) {
 	rt, gate := servertest.NewRuntime(t), servertest.NewGate()
 	defer gate.Open()
 	h := inspect.Handler(rt)
 	for i := range 301 {
 		var c runtime.Component = runtime.Hooks{}
 		if i == 150 {
-			c = mute{runtime.Hooks{OnStop: gate.Wait}, gate}
+			c = hangingExplainer{runtime.Hooks{OnStop: gate.Wait}, gate}
 		}
 		rt.Add(fmt.Sprint("c", i), c, runtime.Phase(1))
 	}
@@ -188,7 +191,7 @@ func TestTheStuckOneOfManyIsShownEvenIfItCannotExplain(t *testing.T) {
 	servertest.BeginClose(rt)
 	gate.AwaitArrival()
 	for page := ""; !strings.Contains(page, `"stop c150"`) || !strings.Contains(page, `{"name":"c150","state":"stopping"`) || strings.Count(page, `"omitted":201`) < 2; {
-		page = get(h, http.MethodGet, "/?format=json").Body.String()
+		page = request(h, http.MethodGet, "/?format=json").Body.String()
 		check.Equal(t, "answered before the stop's deadline", rt.State(), phases.StateClosing)
 		if t.Failed() {
 			t.Fatal(page)
@@ -197,6 +200,6 @@ func TestTheStuckOneOfManyIsShownEvenIfItCannotExplain(t *testing.T) {
 }
 
 func TestTheViewIsReadOnlyAndNeedsARuntime(t *testing.T) {
-	check.Equal(t, "POST", get(inspect.Handler(servertest.NewRuntime(t)), http.MethodPost, "/").Code, http.StatusMethodNotAllowed)
-	expect(t, get(inspect.Handler(nil), http.MethodGet, "/").Body.String(), "the runtime is nil")
+	check.Equal(t, "POST", request(inspect.Handler(servertest.NewRuntime(t)), http.MethodPost, "/").Code, http.StatusMethodNotAllowed)
+	expectShows(t, request(inspect.Handler(nil), http.MethodGet, "/").Body.String(), "the runtime is nil")
 }

@@ -20,29 +20,29 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// A trial is a test whose failures are only recorded.
-type trial struct {
+// A fakeT is a testing.TB that only records its failures.
+type fakeT struct {
 	testing.TB
 	cleanups []func()
 	failures []string
 }
 
-func (*trial) Helper()            {}
-func (*trial) Output() io.Writer  { return io.Discard }
-func (t *trial) Cleanup(f func()) { t.cleanups = append(t.cleanups, f) }
+func (*fakeT) Helper()            {}
+func (*fakeT) Output() io.Writer  { return io.Discard }
+func (t *fakeT) Cleanup(f func()) { t.cleanups = append(t.cleanups, f) }
 
-func (t *trial) Errorf(format string, args ...any) {
+func (t *fakeT) Errorf(format string, args ...any) {
 	t.failures = append(t.failures, fmt.Sprintf(format, args...))
 }
 
-func (t *trial) Fatalf(format string, args ...any) {
+func (t *fakeT) Fatalf(format string, args ...any) {
 	t.Errorf(format, args...)
 	goruntime.Goexit()
 }
 
-// run runs a test and its clean-up, and returns its failures.
+// run runs a test and its cleanups with a fakeT, and returns the failures, one on each line.
 func run(test func(testing.TB)) string {
-	t, done := new(trial), make(chan struct{})
+	t, done := new(fakeT), make(chan struct{})
 	go func() {
 		defer close(done)
 		test(t)
@@ -63,7 +63,7 @@ func TestWhatFailsATest(t *testing.T) {
 			t.Error(err)
 		}
 	}
-	loseOne := func(rt *runtimetest.Runtime) {
+	causeDeadLetter := func(rt *runtimetest.Runtime) {
 		shouter := newShouter(nil)
 		start(rt, shouter)
 		_ = shouter.Tell(ctx, "")
@@ -71,12 +71,12 @@ func TestWhatFailsATest(t *testing.T) {
 	}
 	for name, c := range map[string]struct {
 		test func(*runtimetest.Runtime)
-		want string // "" if it passes
+		want string // "" if the test passes
 	}{
-		"a clean runtime":          {func(rt *runtimetest.Runtime) { start(rt, runtime.Hooks{}) }, ""},
-		"one that never started":   {func(*runtimetest.Runtime) {}, ""},
-		"a straggler at the close": {func(rt *runtimetest.Runtime) { start(rt, slow) }, "still running after 10s"},
-		"a straggler before it": {func(rt *runtimetest.Runtime) {
+		"a clean runtime":              {func(rt *runtimetest.Runtime) { start(rt, runtime.Hooks{}) }, ""},
+		"a runtime that never started": {func(*runtimetest.Runtime) {}, ""},
+		"a straggler at the close":     {func(rt *runtimetest.Runtime) { start(rt, slow) }, "still running after 10s"},
+		"a straggler before the close": {func(rt *runtimetest.Runtime) {
 			start(rt, slow)
 			_ = rt.Stop(ctx)
 			time.Sleep(time.Minute)
@@ -87,13 +87,13 @@ func TestWhatFailsATest(t *testing.T) {
 				t.Errorf("got %v", err)
 			}
 		}, ""},
-		"a failure that closed it": {func(rt *runtimetest.Runtime) {
+		"a failure that closed the runtime": {func(rt *runtimetest.Runtime) {
 			start(rt, runtime.Func(func(context.Context) error { time.Sleep(time.Second); return io.ErrNoProgress }))
 			<-rt.Done()
 		}, io.ErrNoProgress.Error()},
 		"a failure that never comes":     {func(rt *runtimetest.Runtime) { _ = rt.ExpectFailure() }, "came down cleanly"},
-		"a dead letter":                  {loseOne, "1 unexpected dead letter"},
-		"an expected dead letter":        {func(rt *runtimetest.Runtime) { loseOne(rt); rt.ExpectDeadLetter() }, ""},
+		"a dead letter":                  {causeDeadLetter, "1 unexpected dead letter"},
+		"an expected dead letter":        {func(rt *runtimetest.Runtime) { causeDeadLetter(rt); rt.ExpectDeadLetter() }, ""},
 		"a dead letter that never comes": {func(rt *runtimetest.Runtime) { rt.ExpectDeadLetter() }, "no dead letter came"},
 		"a message that never comes":     {func(rt *runtimetest.Runtime) { runtimetest.NewProbe[int](rt, "p").Next() }, `"p" got no message`},
 		"an unwanted message for a late probe": {func(rt *runtimetest.Runtime) {

@@ -23,9 +23,9 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// notified returns a runtime under systemd, and a function that returns its
-// messages up to the first that has the given text.
-func notified(t *testing.T, opts ...runtime.Option) (*runtime.Runtime, func(string) string) {
+// newNotifyingRuntime returns a runtime that notifies a fake systemd. The returned function reads the
+// runtime's messages, up to the first message that has the given text.
+func newNotifyingRuntime(t *testing.T, opts ...runtime.Option) (*runtime.Runtime, func(string) string) {
 	messages, done := playSystemd()
 	t.Cleanup(done)
 	rt := servertest.NewRuntime(t, opts...)
@@ -44,37 +44,37 @@ func notified(t *testing.T, opts ...runtime.Option) (*runtime.Runtime, func(stri
 }
 
 func TestReadyComesOnceAfterTheStartAndStoppingBeforeTheStop(t *testing.T) {
-	rt, until := notified(t)
+	rt, readUntil := newNotifyingRuntime(t)
 	var atStart, atStop string
 	rt.Add("api", runtime.Hooks{
-		OnStart: func(context.Context) error { atStart = until("STATUS=starting"); return nil },
-		OnStop:  func(context.Context) error { atStop = until("STOPPING=1"); return nil },
+		OnStart: func(context.Context) error { atStart = readUntil("STATUS=starting"); return nil },
+		OnStop:  func(context.Context) error { atStop = readUntil("STOPPING=1"); return nil },
 	}, runtime.NotPauseable())
 	check.NoError(t, rt.Start(t.Context()))
 	check.NoError(t, rt.Restart(t.Context()))
 	check.NoError(t, rt.Close(t.Context()))
 	check.Equal(t, "READY before the start", strings.Count(atStart, "READY=1"), 0)
-	check.Equal(t, "READY after it", strings.Count(atStop, "READY=1"), 1)
+	check.Equal(t, "READY after the start", strings.Count(atStop, "READY=1"), 1)
 }
 
 func TestAFailedStartIsNeverReady(t *testing.T) {
-	rt, until := notified(t)
+	rt, readUntil := newNotifyingRuntime(t)
 	rt.Add("api", runtime.Hooks{OnStart: func(context.Context) error { return errors.New("no\nREADY=1") }})
-	check.ErrorContains(t, rt.Start(t.Context()), "no")
-	all := until("STATUS=closed")
+	check.ErrorContains(t, rt.Start(t.Context()), `start "api"`, "no")
+	all := readUntil("STATUS=closed")
 	check.Equal(t, all, strings.Contains(all, "\nREADY=1"), false)
 	check.Equal(t, all, strings.Contains(all, `no\nREADY=1`), true)
 }
 
 func TestAStandbyIsReadyAndSaysWhyItIsPaused(t *testing.T) {
-	rt, until := notified(t)
+	rt, readUntil := newNotifyingRuntime(t)
 	check.NoError(t, rt.Hold(t.Context(), "standby"))
 	check.NoError(t, rt.Start(t.Context()))
-	until("READY=1\nSTATUS=paused: held for \"standby\"")
+	readUntil("READY=1\nSTATUS=paused: held for \"standby\"")
 }
 
 func TestASlowStopIsNamedAndGivenItsTime(t *testing.T) {
-	rt, until := notified(t, runtime.WithStopTimeout(time.Minute))
+	rt, readUntil := newNotifyingRuntime(t, runtime.WithStopTimeout(time.Minute))
 	gate := servertest.NewGate()
 	rt.Add("ledger", runtime.Hooks{OnStop: gate.Wait})
 	for i := range 100 {
@@ -82,7 +82,7 @@ func TestASlowStopIsNamedAndGivenItsTime(t *testing.T) {
 	}
 	check.NoError(t, rt.Start(t.Context()))
 	closed := servertest.BeginClose(rt)
-	all := until("for ledger")
+	all := readUntil("for ledger")
 	gate.Open()
 	check.NoError(t, closed())
 
@@ -96,7 +96,7 @@ func TestASlowStopIsNamedAndGivenItsTime(t *testing.T) {
 
 func TestTheWatchdogIsFedOnlyWhileLivenessPasses(t *testing.T) {
 	t.Setenv("WATCHDOG_USEC", "30000")
-	rt, until := notified(t)
+	rt, readUntil := newNotifyingRuntime(t)
 	var wedged atomic.Bool
 	failed := make(chan struct{})
 	rt.Add("health", health.New(health.Liveness("loop", func(ctx context.Context) error {
@@ -110,13 +110,13 @@ func TestTheWatchdogIsFedOnlyWhileLivenessPasses(t *testing.T) {
 		return errors.New("wedged")
 	})))
 	check.NoError(t, rt.Start(t.Context()))
-	until("WATCHDOG=1")
-	until("WATCHDOG=1")
+	readUntil("WATCHDOG=1")
+	readUntil("WATCHDOG=1")
 
 	mark := func(text string) string {
 		_, err := daemon.SdNotify(false, text)
 		check.NoError(t, err)
-		return until(text)
+		return readUntil(text)
 	}
 	wedged.Store(true)
 	<-failed
@@ -125,7 +125,7 @@ func TestTheWatchdogIsFedOnlyWhileLivenessPasses(t *testing.T) {
 	<-failed
 	check.Equal(t, "fed while wedged", strings.Contains(mark("TO"), "WATCHDOG"), false)
 	check.NoError(t, rt.Pause(t.Context()))
-	until("WATCHDOG=1")
+	readUntil("WATCHDOG=1")
 }
 
 func TestMistakesAreReportedButOutsideSystemdNothingIsRead(t *testing.T) {

@@ -26,17 +26,17 @@ func inherit(t *testing.T, l net.Listener) net.Listener {
 	return inherited
 }
 
-func TestAnActivatedSocketServesAfterAPauseOrAStopThoseWhoCameMeanwhile(t *testing.T) {
+func TestAnActivatedSocketServesClientsThatConnectedDuringAPauseOrAStop(t *testing.T) {
 	for _, network := range []string{"tcp", "unix"} {
-		systemds, ctx := servertest.Listen(t, network), t.Context()
-		rt := servertest.StartAsAPI(t, httpserver.New(&http.Server{Handler: http.HandlerFunc(hello)}, httpserver.Listener(inherit(t, systemds)), httpserver.Pauseable()))
+		systemdSocket, ctx := servertest.Listen(t, network), t.Context()
+		rt := servertest.StartAsAPI(t, httpserver.New(&http.Server{Handler: http.HandlerFunc(echoProtocol)}, httpserver.Listener(inherit(t, systemdSocket)), httpserver.Pauseable()))
 		for _, stop := range []bool{false, true, false} {
 			down, up := rt.Pause, rt.Resume
 			if stop {
 				down, up = rt.Stop, rt.Start
 			}
 			check.NoError(t, down(ctx))
-			c := servertest.Dial(t, systemds.Addr())
+			c := servertest.Dial(t, systemdSocket.Addr())
 			fmt.Fprint(c, getRoot)
 			check.NoError(t, up(ctx))
 			check.Equal(t, "the status", readStatus(t, c), http.StatusOK)

@@ -8,7 +8,6 @@ import (
 	"net/http"
 	goruntime "runtime"
 	"strings"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -19,55 +18,15 @@ import (
 	"github.com/curtain/curtain/runtime/internal/servertest"
 )
 
-// pipes is a listener in memory. On fake time, it lets a test hit a moment
-// that a socket reaches only by luck.
-type pipes struct {
-	conns chan net.Conn
-	shut  func()
-	lag   time.Duration // of each of the server's writes
-}
-
-func (p *pipes) open(context.Context) (net.Listener, error) {
-	conns := make(chan net.Conn)
-	p.conns = conns
-	return &pipes{conns: conns, shut: sync.OnceFunc(func() { close(conns) })}, nil
-}
-
-func (p *pipes) Accept() (net.Conn, error) {
-	if c, ok := <-p.conns; ok {
-		return c, nil
-	}
-	return nil, net.ErrClosed
-}
-
-func (p *pipes) Close() error { p.shut(); return nil }
-func (*pipes) Addr() net.Addr { return &net.UnixAddr{Net: "pipe", Name: "pipe"} }
-
-func (p *pipes) dial(context.Context, string, string) (net.Conn, error) {
-	client, server := net.Pipe()
-	p.conns <- lagging{server, p.lag}
-	return client, nil
-}
-
-type lagging struct {
-	net.Conn
-	lag time.Duration
-}
-
-func (c lagging) Write(p []byte) (int, error) {
-	time.Sleep(c.lag)
-	return c.Conn.Write(p)
-}
-
 func TestARequestOnItsWayAsTheDrainBeginsIsAnswered(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var l pipes
-		rt := servertest.StartAsAPI(t, httpserver.New(&http.Server{Handler: http.HandlerFunc(hello)}, httpserver.Listen(l.open)))
+		var l pipeListener
+		rt := servertest.StartAsAPI(t, httpserver.New(&http.Server{Handler: http.HandlerFunc(echoProtocol)}, httpserver.Listen(l.open)))
 		c, _ := l.dial(t.Context(), "", "")
 		defer c.Close()
 		closed := servertest.BeginClose(rt)
 		time.Sleep(time.Millisecond / 2)
-		fmt.Fprint(c, "GET / HTTP/1.1\r\nHost: x\r\n\r\n")
+		fmt.Fprint(c, getRoot)
 		response, _ := io.ReadAll(c)
 		check.Equal(t, "answered", strings.HasPrefix(string(response), "HTTP/1.1 200"), true)
 		check.NoError(t, closed())
@@ -76,14 +35,14 @@ func TestARequestOnItsWayAsTheDrainBeginsIsAnswered(t *testing.T) {
 
 func TestAnHTTP2ResponseThatIsStillBeingWrittenIsNotCut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l, h2c := pipes{lag: 100 * time.Millisecond}, protocol{"h2c", "HTTP/2.0", false}
-		srv, client := h2c.settings(t, func(w http.ResponseWriter, _ *http.Request) {
+		l := pipeListener{lag: 100 * time.Millisecond}
+		srv, client := plainH2.newServerAndClient(t, func(w http.ResponseWriter, _ *http.Request) {
 			time.Sleep(2 * time.Second)
 			w.WriteHeader(http.StatusNoContent)
 		})
 		client.Transport.(*http.Transport).DialContext = l.dial
 		rt := servertest.StartAsAPI(t, httpserver.New(srv, httpserver.Listen(l.open)))
-		answer := (&service{client: client, url: "http://pipe"}).get("/")
+		answer := beginGet(client, "http://pipe")
 		time.Sleep(time.Second)
 		synctest.Wait()
 		check.NoError(t, rt.Close(t.Context()))
@@ -93,7 +52,7 @@ func TestAnHTTP2ResponseThatIsStillBeingWrittenIsNotCut(t *testing.T) {
 
 func TestAClientThatIsStillSendingAnUnwantedBodyGetsItsResponse(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var l pipes
+		var l pipeListener
 		rt := servertest.StartAsAPI(t, httpserver.New(&http.Server{Handler: http.NotFoundHandler()}, httpserver.Listen(l.open)))
 		c, _ := l.dial(t.Context(), "", "")
 		defer c.Close()
@@ -110,7 +69,7 @@ func TestAClientThatIsStillSendingAnUnwantedBodyGetsItsResponse(t *testing.T) {
 	})
 }
 
-func TestARunThatIsOverIsLetGo(t *testing.T) {
+func TestAFinishedRunCanBeGarbageCollected(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		type base struct{ context.Context }
 		var bases []weak.Pointer[base]
@@ -119,7 +78,7 @@ func TestARunThatIsOverIsLetGo(t *testing.T) {
 			bases = append(bases, weak.Make(b))
 			return b
 		}}
-		rt := servertest.StartAsAPI(t, httpserver.New(srv, httpserver.Listen(new(pipes).open), httpserver.Pauseable()))
+		rt := servertest.StartAsAPI(t, httpserver.New(srv, httpserver.Listen(new(pipeListener).open), httpserver.Pauseable()))
 		check.NoError(t, rt.Restart(t.Context()))
 		synctest.Wait()
 		goruntime.GC()
