@@ -16,20 +16,21 @@ import (
 
 const (
 	barWidth    = 30
-	maxName     = 40 // columns, with the indent
-	maxChildren = 20 // rows beneath one span, failures aside
+	maxName     = 40 // the most columns for a name and its indent
+	maxChildren = 20 // the most rows beneath one span, not counting failures
 
-	red, cyan, plain = "\x1b[31m", "\x1b[36m", "\x1b[0m"
+	red, cyan, reset = "\x1b[31m", "\x1b[36m", "\x1b[0m"
 )
 
-// A row is one line: a span, or with no span a count of those left out.
+// A row is one line of the waterfall. A row with no span counts the spans that were left out.
 type row struct {
 	name, note string
 	span       sdktrace.ReadOnlySpan
 }
 
+// draw returns the waterfall of one operation, with the bars lined up after the longest name.
 func draw(t tree, root sdktrace.ReadOnlySpan, colour bool) string {
-	rows := t.rows(nil, root, 0)
+	rows := t.appendRows(nil, root, 0)
 	nameWidth := 0
 	for _, r := range rows {
 		nameWidth = max(nameWidth, columns(r.name))
@@ -39,25 +40,26 @@ func draw(t tree, root sdktrace.ReadOnlySpan, colour bool) string {
 		line := r.name
 		if r.span != nil {
 			line += strings.Repeat(" ", nameWidth-columns(r.name)) +
-				fmt.Sprintf("  %s %8s  %s", bar(r.span, root, colour), short(took(r.span)), r.note)
+				fmt.Sprintf("  %s %8s  %s", bar(r.span, root, colour), formatDuration(took(r.span)), r.note)
 		}
 		b.WriteString(strings.TrimRight(line, " ") + "\n")
 	}
 	return b.String()
 }
 
-// rows appends those of s and all beneath it.
-func (t tree) rows(rows []row, s sdktrace.ReadOnlySpan, depth int) []row {
+// appendRows appends a row for s, and then the rows of its children in the order in which they
+// started.
+func (t tree) appendRows(rows []row, s sdktrace.ReadOnlySpan, depth int) []row {
 	indent := strings.Repeat("  ", depth)
 	children := t[s.SpanContext().SpanID()]
 	rows = append(rows, row{clip(indent + printable(s.Name())), printable(note(s, depth)), s})
 
-	shown := notable(children)
+	shown := slowestAndFailed(children)
 	slices.SortStableFunc(shown, func(a, b sdktrace.ReadOnlySpan) int {
 		return cmp.Or(a.StartTime().Compare(b.StartTime()), a.EndTime().Compare(b.EndTime()))
 	})
 	for _, child := range shown {
-		rows = t.rows(rows, child, depth+1)
+		rows = t.appendRows(rows, child, depth+1)
 	}
 	if rest := len(children) - len(shown); rest > 0 {
 		rows = append(rows, row{name: fmt.Sprintf("%s  and %d quicker", indent, rest)})
@@ -65,8 +67,8 @@ func (t tree) rows(rows []row, s sdktrace.ReadOnlySpan, depth int) []row {
 	return rows
 }
 
-// notable returns the slowest of the spans, and all that failed.
-func notable(spans []sdktrace.ReadOnlySpan) (shown []sdktrace.ReadOnlySpan) {
+// slowestAndFailed returns the maxChildren slowest spans, and every other span that failed.
+func slowestAndFailed(spans []sdktrace.ReadOnlySpan) (shown []sdktrace.ReadOnlySpan) {
 	if len(spans) <= maxChildren {
 		return spans
 	}
@@ -78,30 +80,31 @@ func notable(spans []sdktrace.ReadOnlySpan) (shown []sdktrace.ReadOnlySpan) {
 	return shown
 }
 
-// note gives an operation's trigger, how a step failed, what its actors did, and who held it up.
+// note returns the text after a span's bar. For an operation that is the trigger. For any other span
+// it is the failure, the counts of actors and messages, and who held the span up.
 func note(s sdktrace.ReadOnlySpan, depth int) string {
 	if depth == 0 {
-		return text(s, "curtain.trigger")
+		return attributeText(s, "curtain.trigger")
 	}
 	var parts []string
 	if failed(s) && depth > 1 {
-		parts = append(parts, strings.ToUpper(cmp.Or(text(s, "curtain.outcome"), "error")))
+		parts = append(parts, strings.ToUpper(cmp.Or(attributeText(s, "curtain.outcome"), "error")))
 	}
-	for _, figure := range []struct{ key, unit string }{
-		{"curtain.actors", "actors"}, {"curtain.messages.waiting", "waiting"},
-		{"curtain.messages.handled", "handled"}, {"curtain.messages.lost", "lost"},
-	} {
-		if n := text(s, attribute.Key(figure.key)); n != "" && n != "0" && n+" "+figure.unit != "1 actors" {
-			parts = append(parts, n+" "+figure.unit)
+	if n := attributeText(s, "curtain.actors"); n != "" && n != "0" && n != "1" {
+		parts = append(parts, n+" actors")
+	}
+	for _, messages := range []string{"waiting", "handled", "lost"} {
+		if n := attributeText(s, attribute.Key("curtain.messages."+messages)); n != "" && n != "0" {
+			parts = append(parts, n+" "+messages)
 		}
 	}
-	if culprit := text(s, "curtain.held_up_by"); culprit != "" && culprit != text(s, "curtain.component") {
+	if culprit := attributeText(s, "curtain.held_up_by"); culprit != "" && culprit != attributeText(s, "curtain.component") {
 		parts = append(parts, "held up by "+culprit)
 	}
 	return strings.Join(parts, ", ")
 }
 
-// bar places s within root. The briefest span still gets a column.
+// bar draws where s lies within the time of root. Even the briefest span gets a column.
 func bar(s, root sdktrace.ReadOnlySpan, colour bool) string {
 	column := func(t time.Time) int {
 		return int(0.5 + barWidth*float64(t.Sub(root.StartTime()))/float64(max(took(root), 1)))
@@ -110,9 +113,9 @@ func bar(s, root sdktrace.ReadOnlySpan, colour bool) string {
 	to := min(max(column(s.EndTime()), from+1), barWidth)
 	filled := strings.Repeat("█", to-from)
 	if colour && failed(s) {
-		filled = red + filled + plain
+		filled = red + filled + reset
 	} else if colour {
-		filled = cyan + filled + plain
+		filled = cyan + filled + reset
 	}
 	return strings.Repeat("·", from) + filled + strings.Repeat("·", barWidth-to)
 }
@@ -121,8 +124,8 @@ func took(s sdktrace.ReadOnlySpan) time.Duration  { return s.EndTime().Sub(s.Sta
 func failed(s sdktrace.ReadOnlySpan) bool         { return s.Status().Code == codes.Error }
 func slowestFirst(a, b sdktrace.ReadOnlySpan) int { return cmp.Compare(took(b), took(a)) }
 
-// short rounds to three digits.
-func short(d time.Duration) string {
+// formatDuration rounds d to three digits, but never to a unit above a second.
+func formatDuration(d time.Duration) string {
 	unit := time.Nanosecond
 	for d/unit >= 1000 && unit < time.Second {
 		unit *= 10
@@ -130,7 +133,7 @@ func short(d time.Duration) string {
 	return d.Round(unit).String()
 }
 
-// printable keeps a name from moving the cursor or starting a line.
+// printable replaces each character that could move the cursor or start a line.
 func printable(s string) string {
 	return strings.Map(func(r rune) rune {
 		if !unicode.IsGraphic(r) {
@@ -140,22 +143,24 @@ func printable(s string) string {
 	}, s)
 }
 
+// clip cuts s to maxName columns, and marks the cut with an ellipsis.
 func clip(s string) string {
 	if columns(s) <= maxName {
 		return s
 	}
 	runes := []rune(s)
-	for runes = runes[:min(len(runes), maxName)]; columns(string(runes)) >= maxName; {
+	runes = runes[:min(len(runes), maxName)]
+	for columns(string(runes)) >= maxName {
 		runes = runes[:len(runes)-1]
 	}
 	return string(runes) + "…"
 }
 
-// columns is how wide s is on a terminal.
+// columns returns how wide s is on a terminal.
 func columns(s string) (n int) {
 	for _, r := range s {
 		switch kind := width.LookupRune(r).Kind(); {
-		case unicode.In(r, unicode.Mn, unicode.Me):
+		case unicode.In(r, unicode.Mn, unicode.Me): // a combining mark takes no column
 		case kind == width.EastAsianWide || kind == width.EastAsianFullwidth:
 			n += 2
 		default:

@@ -41,6 +41,8 @@ func wantsColour(w io.Writer) bool {
 // A tree holds the ended spans of one trace, by parent.
 type tree map[trace.SpanID][]sdktrace.ReadOnlySpan
 
+// A printer is a span processor that collects each operation's spans, and prints them when the
+// operation ends.
 type printer struct {
 	only   []phases.Kind
 	colour bool
@@ -48,12 +50,14 @@ type printer struct {
 	mu   sync.Mutex
 	open map[trace.TraceID]tree // the operations under way
 
-	writing sync.Mutex // apart from mu, so that a slow writer holds up no other span
+	writing sync.Mutex // guards w; separate from mu, so that a slow writer holds up no other span
 	w       io.Writer
 }
 
+// OnStart begins a tree if s is the root span of an operation that is to be printed. Only
+// such a root has a trigger.
 func (p *printer) OnStart(_ context.Context, s sdktrace.ReadWriteSpan) {
-	if s.Parent().IsValid() || text(s, "curtain.trigger") == "" {
+	if s.Parent().IsValid() || attributeText(s, "curtain.trigger") == "" {
 		return
 	}
 	kind, _, _ := strings.Cut(s.Name(), " ")
@@ -64,6 +68,7 @@ func (p *printer) OnStart(_ context.Context, s sdktrace.ReadWriteSpan) {
 	}
 }
 
+// OnEnd keeps s, and prints the waterfall if s is the root span of an operation.
 func (p *printer) OnEnd(s sdktrace.ReadOnlySpan) {
 	if whole := p.collect(s); whole != nil {
 		if err := p.write(draw(whole, s, p.colour)); err != nil {
@@ -72,7 +77,7 @@ func (p *printer) OnEnd(s sdktrace.ReadOnlySpan) {
 	}
 }
 
-// collect keeps a span of an operation, and returns the tree when its root ends.
+// collect adds s to its operation's tree. If s is the root, collect removes the tree and returns it.
 func (p *printer) collect(s sdktrace.ReadOnlySpan) tree {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -101,8 +106,8 @@ func (p *printer) write(picture string) error {
 func (*printer) ForceFlush(context.Context) error { return nil }
 func (*printer) Shutdown(context.Context) error   { return nil }
 
-// text returns the value of an attribute, or "".
-func text(s sdktrace.ReadOnlySpan, key attribute.Key) string {
+// attributeText returns the value of a span's attribute, or "" if the span has no such attribute.
+func attributeText(s sdktrace.ReadOnlySpan, key attribute.Key) string {
 	for _, kv := range s.Attributes() {
 		if kv.Key == key {
 			return kv.Value.String()
