@@ -13,20 +13,21 @@ import (
 	"github.com/curtain/curtain/runtime"
 )
 
-// calls records the calls that a component gets.
-type calls struct {
+// A callLog records the calls that a component gets.
+type callLog struct {
 	mu   sync.Mutex
 	list []string
 }
 
-func (c *calls) add(call string) error {
+func (c *callLog) add(call string) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.list = append(c.list, call)
 	return nil
 }
 
-func (c *calls) take() string {
+// take waits until every goroutine is blocked, returns the calls, and empties the log.
+func (c *callLog) take() string {
 	synctest.Wait()
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -35,9 +36,9 @@ func (c *calls) take() string {
 }
 
 type (
-	ordinary struct{ *calls }
+	ordinary struct{ *callLog }
 	pauser   struct{ ordinary }
-	actor    struct{ *calls }
+	actor    struct{ *callLog }
 )
 
 func (c ordinary) Start(context.Context) error   { return c.add("Start") }
@@ -49,35 +50,35 @@ func (a actor) OnStop(context.Context) error     { return a.add("OnStop") }
 func (a actor) OnPause(context.Context) error    { return a.add("OnPause") }
 func (a actor) OnResume(context.Context) error   { return a.add("OnResume") }
 
-// This is the table of docs/pause.md.
+// This test checks the table in docs/pause.md.
 func TestWhatEachOperationDoesToEachKindOfComponent(t *testing.T) {
-	plain := func(c *calls) runtime.Component { return ordinary{c} }
+	plain := func(c *callLog) runtime.Component { return ordinary{c} }
 	for name, kind := range map[string]struct {
-		make   func(*calls) runtime.Component
+		make   func(*callLog) runtime.Component
 		option runtime.ComponentOption
-		want   [4]string // Pause, Resume, Restart, Stop
+		want   [4]string // the calls at a Pause, a Resume, a Restart and a Stop
 	}{
 		"ordinary":      {plain, nil, [4]string{"Stop", "Start", "Stop Start", "Stop"}},
 		"manual":        {plain, runtime.Manual(), [4]string{"Stop", "Start", "Stop", "Stop"}},
-		"not pauseable": {plain, runtime.NotPauseable(), [4]string{3: "Stop"}},
-		"plain":         {plain, runtime.Plain(), [4]string{3: "Stop"}},
-		"pauser": {func(c *calls) runtime.Component { return pauser{ordinary{c}} },
+		"not pauseable": {plain, runtime.NotPauseable(), [4]string{"", "", "", "Stop"}},
+		"plain":         {plain, runtime.Plain(), [4]string{"", "", "", "Stop"}},
+		"pauser": {func(c *callLog) runtime.Component { return pauser{ordinary{c}} },
 			nil, [4]string{"Pause", "Resume", "Pause Resume", "Stop"}},
-		"actor": {func(c *calls) runtime.Component { return actors.New(func() actors.Actor[int] { return actor{c} }) },
+		"actor": {func(c *callLog) runtime.Component { return actors.New(func() actors.Actor[int] { return actor{c} }) },
 			nil, [4]string{"OnPause", "OnResume", "OnPause OnResume", "OnStop"}},
-		"func": {func(c *calls) runtime.Component {
+		"func": {func(c *callLog) runtime.Component {
 			return runtime.Func(func(ctx context.Context) error {
 				_ = c.add("run")
 				<-ctx.Done()
 				return c.add(context.Cause(ctx).Error())
 			})
 		}, nil, [4]string{"paused", "run", "paused run", "stopping"}},
-		"resource": {func(c *calls) runtime.Component { return runtime.Resource(ordinary{c}.Start, ordinary{c}.Stop) },
+		"resource": {func(c *callLog) runtime.Component { return runtime.Resource(ordinary{c}.Start, ordinary{c}.Stop) },
 			nil, [4]string{}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				rt, ctx, c := pausetest.CloseAtEnd(t, runtime.New()), t.Context(), new(calls)
+				rt, ctx, c := pausetest.CloseAtEnd(t, runtime.New()), t.Context(), new(callLog)
 				var opts []runtime.ComponentOption
 				if kind.option != nil {
 					opts = append(opts, kind.option)

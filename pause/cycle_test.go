@@ -22,7 +22,7 @@ import (
 // A client cannot be reopened: its socket, and the task that reads it, last for one run.
 type client struct {
 	conn net.PacketConn
-	runs []context.Context // if it is not nil
+	runs []context.Context // the context of each Start, recorded only if the slice is not nil
 }
 
 func (c *client) Start(ctx context.Context) (err error) {
@@ -58,7 +58,7 @@ func TestEachRunGetsANewClientAndALiveContext(t *testing.T) {
 func TestTenThousandCyclesLeaveGoroutinesDescriptorsAndHeapFlat(t *testing.T) {
 	rt, ctx := pausetest.CloseAtEnd(t, runtime.New()), t.Context()
 	var handled atomic.Int64
-	ledger := counter(&handled)
+	ledger := newCountingActor(&handled)
 	rt.Add("client", new(client), runtime.Phase(1))
 	rt.Add("ledger", ledger)
 	rt.Add("parent", runtime.Hooks{OnStart: func(ctx context.Context) error {
@@ -80,8 +80,8 @@ func TestTenThousandCyclesLeaveGoroutinesDescriptorsAndHeapFlat(t *testing.T) {
 	descriptors, heap := cycle(100)
 	descriptorsAfter, heapAfter := cycle(10_000)
 	t.Logf("descriptors %d to %d, heap %d to %d bytes", descriptors, descriptorsAfter, heap, heapAfter)
-	if descriptorsAfter > descriptors || heapAfter-heap > 64<<10 { // less than a word a cycle
-		t.Error("they grew")
+	if descriptorsAfter > descriptors || heapAfter-heap > 64<<10 { // the limit is less than 8 bytes a cycle
+		t.Error("the descriptors or the heap grew")
 	}
 	if err := rt.Close(ctx); err != nil || handled.Load() != 10_100 {
 		t.Errorf("Close: %v; %d of 10,100 messages handled", err, handled.Load())

@@ -20,7 +20,7 @@ import (
 
 func TestMain(m *testing.M) { pausetest.Main(m) }
 
-func TestItRunsOnlyWhenNoHoldStands(t *testing.T) {
+func TestAComponentRunsOnlyWhenNoHoldCoversIt(t *testing.T) {
 	rt, ctx, w := pausetest.CloseAtEnd(t, runtime.New()), t.Context(), new(pausetest.Worker)
 	rt.Add("worker", w)
 	rt.Add("heartbeat", runtime.Hooks{}, runtime.NotPauseable())
@@ -42,7 +42,7 @@ func TestHoldSetBeforeStartKeepsComponentsFromStarting(t *testing.T) {
 	rt.Add("worker", w)
 	check.NoError(t, rt.Hold(ctx, "follower"), rt.Start(ctx))
 	if w.Starts.Load() != 0 || rt.IsRunning() {
-		t.Error("it started under a hold")
+		t.Error("the worker or the runtime started under a hold")
 	}
 	check.NoError(t, rt.Release(ctx, "follower"))
 	pausetest.ExpectRunning(t, rt, "worker")
@@ -80,7 +80,8 @@ func TestMistakenHoldIsRefusedAndDoesNotStand(t *testing.T) {
 	}
 }
 
-func counter(handled *atomic.Int64, opts ...actors.Option) *actors.Ref[int] {
+// newCountingActor returns an actor that adds 1 to handled for each message.
+func newCountingActor(handled *atomic.Int64, opts ...actors.Option) *actors.Ref[int] {
 	count := func(context.Context, int) error {
 		handled.Add(1)
 		return nil
@@ -88,11 +89,11 @@ func counter(handled *atomic.Int64, opts ...actors.Option) *actors.Ref[int] {
 	return actors.New(func() actors.Actor[int] { return actors.Func[int](count) }, opts...)
 }
 
-func TestCloseDrainsWaitingMailUnlessTheHoldIsStrict(t *testing.T) {
+func TestCloseDrainsWaitingMessagesUnlessTheHoldIsStrict(t *testing.T) {
 	for _, strict := range []bool{false, true} {
 		rt, ctx, db := pausetest.CloseAtEnd(t, runtime.New()), t.Context(), new(pausetest.Worker)
 		var handled atomic.Int64
-		ledger := counter(&handled)
+		ledger := newCountingActor(&handled)
 		rt.Add("db", db)
 		rt.Add("ledger", ledger)
 		var opts []pause.Option
@@ -112,7 +113,7 @@ func TestSenderThatWaitsOnAPausedMailboxDoesNotHoldUpClose(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		rt, ctx := pausetest.CloseAtEnd(t, runtime.New()), t.Context()
 		var handled atomic.Int64
-		ledger := counter(&handled, actors.Capacity(1))
+		ledger := newCountingActor(&handled, actors.Capacity(1))
 		var request sync.WaitGroup
 		rt.Add("ledger", ledger)
 		rt.Add("api", runtime.Hooks{OnStop: func(context.Context) error { request.Wait(); return nil }}, runtime.NotPauseable())
@@ -125,16 +126,16 @@ func TestSenderThatWaitsOnAPausedMailboxDoesNotHoldUpClose(t *testing.T) {
 	})
 }
 
-func TestBurstSettlesOnTheLastWordWithoutACycleForEach(t *testing.T) {
-	for words, wantStarts := range map[int]int64{100: 2, 101: 1} {
+func TestABurstOfHoldsAndReleasesEndsAsTheLastAsksWithoutACycleForEach(t *testing.T) {
+	for requests, wantStarts := range map[int]int64{100: 2, 101: 1} {
 		synctest.Test(t, func(t *testing.T) {
 			rt, ctx, w := pausetest.CloseAtEnd(t, runtime.New()), t.Context(), new(pausetest.Worker)
 			w.OnStop = pausetest.Sleeps(time.Second)
 			rt.Add("worker", w)
 			check.NoError(t, rt.Start(ctx))
-			errs := make([]error, words)
+			errs := make([]error, requests)
 			var burst sync.WaitGroup
-			for i := range words {
+			for i := range requests {
 				burst.Go(func() {
 					if i%2 == 0 {
 						errs[i] = rt.Hold(ctx, "background")
@@ -146,8 +147,8 @@ func TestBurstSettlesOnTheLastWordWithoutACycleForEach(t *testing.T) {
 			}
 			burst.Wait()
 			check.NoError(t, errs...)
-			if w.Starts.Load() != wantStarts || rt.IsRunning() != (words%2 == 0) {
-				t.Errorf("after %d words: %d starts; %q", words, w.Starts.Load(), rt.Why())
+			if w.Starts.Load() != wantStarts || rt.IsRunning() != (requests%2 == 0) {
+				t.Errorf("after %d requests: %d starts; %q", requests, w.Starts.Load(), rt.Why())
 			}
 		})
 	}
@@ -180,7 +181,7 @@ func TestResumeThatFailsIsReportedAndCanBeTriedAgain(t *testing.T) {
 	pausetest.ExpectRunning(t, rt, "cache", "feed")
 }
 
-func TestItSaysWhyItIsNotRunning(t *testing.T) {
+func TestTheRuntimeSaysWhyItIsNotRunning(t *testing.T) {
 	rt, ctx := pausetest.CloseAtEnd(t, runtime.New()), t.Context()
 	got := []string{rt.Why()}
 	hold := func(ctx context.Context) error { return rt.Hold(ctx, "offline") }

@@ -16,9 +16,9 @@ import (
 // A job is a message that says how it is to be handled.
 type job func(context.Context) error
 
-func takes(d time.Duration) job { return func(context.Context) error { time.Sleep(d); return nil } }
+func sleeps(d time.Duration) job { return func(context.Context) error { time.Sleep(d); return nil } }
 
-// A worker does jobs, and has one for each hook.
+// A worker handles a job by calling it, and calls its hook in OnStop and in OnPause.
 type worker struct{ hook job }
 
 func (worker) Receive(ctx context.Context, j job) error { return j(ctx) }
@@ -26,7 +26,8 @@ func (w worker) OnStop(ctx context.Context) error       { return w.hook(ctx) }
 func (w worker) OnPause(ctx context.Context) error      { return w.hook(ctx) }
 func (worker) OnResume(context.Context) error           { return nil }
 
-func named(spans testenv.Spans, prefix string) (names []string) {
+// namesWithPrefix returns the span names that begin with the prefix.
+func namesWithPrefix(spans testenv.Spans, prefix string) (names []string) {
 	for _, s := range spans {
 		if strings.HasPrefix(s.Name, prefix) {
 			names = append(names, s.Name)
@@ -38,25 +39,25 @@ func named(spans testenv.Spans, prefix string) (names []string) {
 func TestAStopsSpanHasItsFiguresAndAFewOfItsActors(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const members = 3000
-		rt := newTraced(t)
-		store := actors.New(func() actors.Actor[job] { return worker{takes(0)} })
+		rt := newTracedRuntime(t)
+		store := actors.New(func() actors.Actor[job] { return worker{sleeps(0)} })
 		g := actors.NewGroup(func(key int) actors.Actor[job] {
 			if key%100 == 99 {
 				return worker{func(context.Context) error { return errors.New("cannot save") }}
 			}
-			return worker{func(ctx context.Context) error { return store.Tell(ctx, takes(0)) }}
+			return worker{func(ctx context.Context) error { return store.Tell(ctx, sleeps(0)) }}
 		})
 		rt.Add("store", store)
 		rt.Add("g", g)
 		check.NoError(t, rt.Start(t.Context()))
 		for key := range members {
-			check.NoError(t, g.Ref(key).Tell(t.Context(), takes(0)))
+			check.NoError(t, g.Ref(key).Tell(t.Context(), sleeps(0)))
 		}
 		synctest.Wait()
-		check.NoError(t, g.Ref(7).Tell(t.Context(), takes(time.Second)), g.Ref(7).Tell(t.Context(), takes(time.Second)),
+		check.NoError(t, g.Ref(7).Tell(t.Context(), sleeps(time.Second)), g.Ref(7).Tell(t.Context(), sleeps(time.Second)),
 			g.Ref(7).Tell(t.Context(), func(context.Context) error { return errors.New("bad message") }))
 		synctest.Wait()
-		_ = rt.Close(t.Context()) // the trace has its errors
+		_ = rt.Close(t.Context()) // the test reads the errors from the trace
 
 		spans := rt.trace(t, "close")
 		for key, want := range map[string]string{
@@ -70,9 +71,10 @@ func TestAStopsSpanHasItsFiguresAndAFewOfItsActors(t *testing.T) {
 		spans.Named(t, "actor g/7").Expect(t, "curtain.worked", "2s")
 		spans.Named(t, "stop store").Expect(t, "curtain.messages.handled", "2970")
 		// Ten members that failed, and the five slowest of the rest: four of those failed too, with retries.
-		if actors, hooks, failed := len(named(spans, "actor g/")), len(named(spans, "OnStop")), len(spans.Failed()); actors != 15 || hooks != 16 || failed != 17 || len(spans) != 36 {
-			t.Errorf("%d spans: %d of members, %d of hooks, and %d failed", len(spans), actors, hooks, failed)
-		}
+		check.Equal(t, "spans of members", len(namesWithPrefix(spans, "actor g/")), 15)
+		check.Equal(t, "spans of hooks", len(namesWithPrefix(spans, "OnStop")), 16)
+		check.Equal(t, "spans that failed", len(spans.Failed()), 17)
+		check.Equal(t, "all spans", len(spans), 36)
 	})
 }
 
@@ -80,14 +82,14 @@ func TestAStopOrAPauseThatRunsOutOfTimeNamesTheActorThatHung(t *testing.T) {
 	for operation, hook := range map[string]string{"pause": "pause", "close": "stop"} {
 		t.Run(operation, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				rt := newTraced(t)
-				g := actors.NewGroup(func(string) actors.Actor[job] { return worker{takes(0)} })
+				rt := newTracedRuntime(t)
+				g := actors.NewGroup(func(string) actors.Actor[job] { return worker{sleeps(0)} })
 				rt.Add("g", g)
-				check.NoError(t, rt.Start(t.Context()), g.Ref("hung").Tell(t.Context(), takes(time.Minute)))
+				check.NoError(t, rt.Start(t.Context()), g.Ref("hung").Tell(t.Context(), sleeps(time.Minute)))
 				check.NoError(t, g.Ref("its asker").Tell(t.Context(), func(ctx context.Context) error {
 					ctx, cancel := context.WithTimeout(ctx, 12*time.Second)
 					defer cancel()
-					_, _ = actors.Ask(ctx, g.Ref("hung"), func(actors.Reply[int]) job { return takes(0) })
+					_, _ = actors.Ask(ctx, g.Ref("hung"), func(actors.Reply[int]) job { return sleeps(0) })
 					return nil
 				}))
 				if synctest.Wait(); operation == "pause" {
@@ -106,10 +108,10 @@ func TestAStopOrAPauseThatRunsOutOfTimeNamesTheActorThatHung(t *testing.T) {
 
 func TestAMessageFromASampledTraceGetsASpan(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		rt := newTraced(t)
-		a := actors.New(func() actors.Actor[job] { return worker{takes(0)} })
+		rt := newTracedRuntime(t)
+		a := actors.New(func() actors.Actor[job] { return worker{sleeps(0)} })
 		rt.Add("a", a)
-		check.NoError(t, rt.Start(t.Context()), a.Tell(t.Context(), takes(time.Second)))
+		check.NoError(t, rt.Start(t.Context()), a.Tell(t.Context(), sleeps(time.Second)))
 		for name, j := range map[string]job{
 			"fine":   func(ctx context.Context) error { _, span := rt.tracer.Start(ctx, "query"); span.End(); return nil },
 			"error":  func(context.Context) error { return errors.New("no such account") },

@@ -16,7 +16,8 @@ import (
 	"github.com/curtain/curtain/runtime"
 )
 
-func (rt *traced) addMany(n int, stop func(context.Context) error) {
+// addMany adds n components to phase 1, named c0, c1 and so on.
+func (rt *tracedRuntime) addMany(n int, stop func(context.Context) error) {
 	for i := range n {
 		rt.Add(fmt.Sprint("c", i), runtime.Hooks{OnStop: stop}, runtime.Phase(1))
 	}
@@ -24,7 +25,7 @@ func (rt *traced) addMany(n int, stop func(context.Context) error) {
 
 func TestNoSpanOfTenThousandComponentsIsLost(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		rt := newTraced(t)
+		rt := newTracedRuntime(t)
 		rt.delay = 200 * time.Millisecond
 		rt.addMany(10_000, nil)
 		check.NoError(t, rt.Start(t.Context()), rt.Close(t.Context()))
@@ -39,10 +40,10 @@ func TestNoSpanOfTenThousandComponentsIsLost(t *testing.T) {
 func TestTraceIsFlushedHoweverTheRuntimeEnds(t *testing.T) {
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
-	for name, end := range map[string]func(*traced){
-		"with a cancelled context": func(rt *traced) { _ = rt.Close(cancelled) },
-		"by Abort":                 func(rt *traced) { rt.Abort() },
-		"out of budget": func(rt *traced) {
+	for name, end := range map[string]func(*tracedRuntime){
+		"with a cancelled context": func(rt *tracedRuntime) { _ = rt.Close(cancelled) },
+		"by Abort":                 func(rt *tracedRuntime) { rt.Abort() },
+		"out of budget": func(rt *tracedRuntime) {
 			ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 			defer cancel()
 			_ = rt.Close(ctx)
@@ -50,9 +51,9 @@ func TestTraceIsFlushedHoweverTheRuntimeEnds(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				rt := newTraced(t)
+				rt := newTracedRuntime(t)
 				rt.delay = 10 * time.Millisecond
-				rt.addMany(1, dawdle)
+				rt.addMany(1, sleepsAMinute)
 				check.NoError(t, rt.Start(t.Context()))
 				end(rt)
 				rt.trace(t, "close").Expect(t, "close", "close › phase 1", "close › phase 1 › stop c0")
@@ -62,10 +63,10 @@ func TestTraceIsFlushedHoweverTheRuntimeEnds(t *testing.T) {
 	}
 }
 
-// silent is a provider whose flush never ends by itself.
-type silent struct{ trace.TracerProvider }
+// A silentProvider's flush lasts until its context ends, as with a collector that never answers.
+type silentProvider struct{ trace.TracerProvider }
 
-func (silent) ForceFlush(ctx context.Context) error {
+func (silentProvider) ForceFlush(ctx context.Context) error {
 	<-ctx.Done()
 	return ctx.Err()
 }
@@ -73,7 +74,7 @@ func (silent) ForceFlush(ctx context.Context) error {
 func TestSilentCollectorCostsCloseASecondAtMostAndOtherOperationsNothing(t *testing.T) {
 	for _, components := range []int{1, 3000} {
 		synctest.Test(t, func(t *testing.T) {
-			rt, ctx := newTraced(t, runtime.WithTracerProvider(silent{sdktrace.NewTracerProvider()})), t.Context()
+			rt, ctx := newTracedRuntime(t, runtime.WithTracerProvider(silentProvider{sdktrace.NewTracerProvider()})), t.Context()
 			rt.addMany(components, nil)
 			began := time.Now()
 			check.NoError(t, rt.Start(ctx), rt.Pause(ctx), rt.Resume(ctx), rt.Restart(ctx))
@@ -95,7 +96,7 @@ func TestSilentCollectorCostsCloseASecondAtMostAndOtherOperationsNothing(t *test
 func TestSpansThatWaitForASilentCollectorAreNotHoardedAndKeepTheirTimes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		recorder := tracetest.NewSpanRecorder()
-		rt := newTraced(t, runtime.WithTracerProvider(silent{sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(recorder))}))
+		rt := newTracedRuntime(t, runtime.WithTracerProvider(silentProvider{sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(recorder))}))
 		rt.addMany(3000, nil)
 		check.NoError(t, rt.Start(t.Context()))
 		ended := time.Now()
@@ -112,7 +113,7 @@ func TestSpansThatWaitForASilentCollectorAreNotHoardedAndKeepTheirTimes(t *testi
 func TestPacingBeginsAgainAfterABacklogHasCleared(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		recorder := tracetest.NewSpanRecorder()
-		rt := newTraced(t, runtime.WithTracerProvider(silent{sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(recorder))}))
+		rt := newTracedRuntime(t, runtime.WithTracerProvider(silentProvider{sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(recorder))}))
 		rt.addMany(1000, nil)
 		for _, operation := range []func(context.Context) error{rt.Start, rt.Stop} {
 			recorder.Reset()

@@ -19,7 +19,7 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// A collector is an exporter that takes a while over each batch.
+// A collector is an exporter that keeps spans in memory, and takes delay over each batch.
 type collector struct {
 	tracetest.InMemoryExporter
 	delay time.Duration
@@ -34,16 +34,17 @@ func (c *collector) ExportSpans(ctx context.Context, spans []sdktrace.ReadOnlySp
 	}
 }
 
-// A traced runtime exports through a provider with the SDK's defaults.
-type traced struct {
+// A tracedRuntime exports to its collector through a provider with the SDK's defaults, and keeps the
+// warnings that it logs.
+type tracedRuntime struct {
 	*runtime.Runtime
 	collector
 	tracer   trace.Tracer
 	warnings strings.Builder
 }
 
-func newTraced(t *testing.T, opts ...runtime.Option) *traced {
-	rt := new(traced)
+func newTracedRuntime(t *testing.T, opts ...runtime.Option) *tracedRuntime {
+	rt := new(tracedRuntime)
 	provider := sdktrace.NewTracerProvider(sdktrace.WithBatcher(&rt.collector))
 	t.Cleanup(func() { _ = provider.Shutdown(context.Background()) })
 	log := slog.New(slog.NewTextHandler(&rt.warnings, &slog.HandlerOptions{Level: slog.LevelWarn}))
@@ -53,7 +54,7 @@ func newTraced(t *testing.T, opts ...runtime.Option) *traced {
 }
 
 // trace returns the exported spans of the first trace whose root has that name.
-func (rt *traced) trace(t *testing.T, root string) testenv.Spans {
+func (rt *tracedRuntime) trace(t *testing.T, root string) testenv.Spans {
 	t.Helper()
 	spans := testenv.FromSDK(rt.GetSpans())
 	id := spans.Named(t, root).TraceID

@@ -18,7 +18,7 @@ import (
 )
 
 func TestEachOperationIsOneTraceOfPhasesAndComponents(t *testing.T) {
-	rt, ctx := newTraced(t, runtime.WithPhaseName(1, "storage")), t.Context()
+	rt, ctx := newTracedRuntime(t, runtime.WithPhaseName(1, "storage")), t.Context()
 	rt.Add("db", runtime.Resource(nil, func(context.Context) error { return nil }))
 	rt.Add("cache", runtime.Hooks{}, runtime.Phase(1), runtime.NotPauseable())
 	rt.Add("ledger", runtime.Hooks{OnStop: func(ctx context.Context) error {
@@ -41,7 +41,7 @@ func TestEachOperationIsOneTraceOfPhasesAndComponents(t *testing.T) {
 }
 
 func TestCloseCarriesItsTriggerAndBudget(t *testing.T) {
-	rt := newTraced(t, runtime.WithShutdownBudget(time.Minute))
+	rt := newTracedRuntime(t, runtime.WithShutdownBudget(time.Minute))
 	rt.Add("poller", runtime.Func(func(context.Context) error { return errors.New("feed is gone") }))
 	if err := rt.Run(t.Context()); err == nil {
 		t.Fatal("the failure is not returned")
@@ -52,7 +52,7 @@ func TestCloseCarriesItsTriggerAndBudget(t *testing.T) {
 }
 
 func TestCallsCarryTheirTimeoutAndOutcome(t *testing.T) {
-	rt := newTraced(t, runtime.WithPhaseTimeout(100, 3*time.Second))
+	rt := newTracedRuntime(t, runtime.WithPhaseTimeout(100, 3*time.Second))
 	rt.Add("ledger", runtime.Hooks{}, runtime.Phase(100))
 	check.NoError(t, rt.Start(t.Context()), rt.Close(t.Context()))
 	spans := rt.trace(t, "close")
@@ -63,7 +63,7 @@ func TestCallsCarryTheirTimeoutAndOutcome(t *testing.T) {
 }
 
 func TestHoldsAppearOnTheTrace(t *testing.T) {
-	rt, ctx := newTraced(t), t.Context()
+	rt, ctx := newTracedRuntime(t), t.Context()
 	rt.Add("poller", runtime.Hooks{})
 	check.NoError(t, rt.Start(ctx), rt.Hold(ctx, "offline"), rt.Hold(ctx, "follower", pause.Strict()), rt.Close(ctx))
 	rt.trace(t, "pause").Named(t, "pause").Expect(t, "curtain.trigger", "hold offline")
@@ -71,7 +71,7 @@ func TestHoldsAppearOnTheTrace(t *testing.T) {
 }
 
 func TestOperationLinksToItsCallerAndIsNotItsChild(t *testing.T) {
-	rt := newTraced(t)
+	rt := newTracedRuntime(t)
 	ctx, request := rt.tracer.Start(t.Context(), "request")
 	check.NoError(t, rt.Close(ctx))
 	root := rt.GetSpans()[0]
@@ -81,7 +81,7 @@ func TestOperationLinksToItsCallerAndIsNotItsChild(t *testing.T) {
 }
 
 func TestOnlyTheWorkOfStartingIsInTheStartsTrace(t *testing.T) {
-	rt, later := newTraced(t), make(chan context.Context, 1)
+	rt, later := newTracedRuntime(t), make(chan context.Context, 1)
 	rt.Add("db", runtime.Hooks{OnStart: func(ctx context.Context) error {
 		_, span := rt.tracer.Start(ctx, "connect")
 		span.End()
@@ -95,23 +95,24 @@ func TestOnlyTheWorkOfStartingIsInTheStartsTrace(t *testing.T) {
 	rt.trace(t, "start").Expect(t, "start", "start › phase 1", "start › phase 1 › start db", "start › phase 1 › start db › connect")
 }
 
-func dawdle(context.Context) error {
+func sleepsAMinute(context.Context) error {
 	time.Sleep(time.Minute)
 	return nil
 }
 
 func TestFailureMarksItsSpanAndItsAncestorsOnly(t *testing.T) {
 	for name, c := range map[string]struct {
-		stop           func(context.Context) error
-		outcome, stack string
+		stop    func(context.Context) error
+		outcome string
+		stack   string // a part of the stack trace, or "" if the span must have none
 	}{
 		"error":     {func(context.Context) error { return errors.New("disk full") }, "error", ""},
 		"panic":     {func(context.Context) error { panic("oops") }, "error", "tree_test.go"},
-		"straggler": {dawdle, "timeout", "dawdle"},
+		"straggler": {sleepsAMinute, "timeout", "sleepsAMinute"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				rt := newTraced(t)
+				rt := newTracedRuntime(t)
 				rt.Add("below", runtime.Hooks{}, runtime.Phase(1))
 				rt.Add("beside", runtime.Hooks{}, runtime.Phase(2))
 				rt.Add("culprit", runtime.Hooks{OnStop: c.stop}, runtime.Phase(2))
@@ -123,16 +124,19 @@ func TestFailureMarksItsSpanAndItsAncestorsOnly(t *testing.T) {
 					t.Errorf("marked: %q", got)
 				}
 				spans.Named(t, "stop culprit").Expect(t, "curtain.outcome", c.outcome)
-				spans.Named(t, "stop culprit").Expect(t, "exception.stacktrace", c.stack)
+				stack := spans.Named(t, "stop culprit").Attributes["exception.stacktrace"]
+				if !strings.Contains(stack, c.stack) || c.stack == "" && stack != "" {
+					t.Errorf("the stack trace is %q, want %q", stack, c.stack)
+				}
 				time.Sleep(time.Minute)
 			})
 		})
 	}
 }
 
-// OTLP refuses a whole request that is too big, or has one string that is not UTF-8.
+// A collector refuses a whole OTLP request if the request is too big, or if any string is not UTF-8.
 func TestUsersTextCannotSpoilAnExport(t *testing.T) {
-	rt, ctx := newTraced(t), t.Context()
+	rt, ctx := newTracedRuntime(t), t.Context()
 	rt.Add("c", runtime.Hooks{OnStop: func(context.Context) error { panic("\xff" + strings.Repeat("é", 1<<20)) }}, runtime.Phase(1))
 	check.NoError(t, rt.Start(ctx))
 	_ = rt.Hold(ctx, "bad \xff")

@@ -29,29 +29,30 @@ func TestOneNotifyWakesEveryWaiterWhoseConditionHolds(t *testing.T) {
 		}
 		cancel()
 		if err := <-results; !errors.Is(err, context.Canceled) {
-			t.Errorf("the third got %v, want its context's error", err)
+			t.Errorf("the third waiter got %v, want its context's error", err)
 		}
 	})
 }
 
-// A newcomer matters because it puts a fresh channel in place of the one that was closed.
-func TestAChangeJustAfterAnyLookIsSeenThoughAnotherWaiterHasCome(t *testing.T) {
-	for unlucky := 1; unlucky <= 3; unlucky++ {
+// The second waiter matters, because that waiter puts a fresh channel in place of the channel that
+// Notify closed.
+func TestAChangeJustAfterAnyCheckIsSeenThoughAnotherWaiterHasCome(t *testing.T) {
+	for changeAfter := 1; changeAfter <= 3; changeAfter++ {
 		synctest.Test(t, func(t *testing.T) {
 			var s Signal
 			ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 			defer cancel()
-			looks := 0
+			checks := 0
 			err := s.Until(ctx, func() bool {
-				if looks++; looks == unlucky {
+				if checks++; checks == changeAfter {
 					s.Notify()
 					go func() { _ = s.Until(ctx, never) }()
 					synctest.Wait()
 				}
-				return looks > unlucky
+				return checks > changeAfter
 			})
 			if err != nil {
-				t.Errorf("a change just after look %d was missed: %v", unlucky, err)
+				t.Errorf("a change just after check %d was missed: %v", changeAfter, err)
 			}
 		})
 	}

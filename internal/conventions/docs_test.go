@@ -12,8 +12,8 @@ import (
 
 var repository = os.DirFS("../..")
 
-// files returns the text of each file whose name ends so.
-func files(t *testing.T, suffix string) map[string]string {
+// readFiles returns, by path, the text of each file in the repository whose name has the suffix.
+func readFiles(t *testing.T, suffix string) map[string]string {
 	t.Helper()
 	texts := map[string]string{}
 	err := fs.WalkDir(repository, ".", func(name string, d fs.DirEntry, err error) error {
@@ -33,17 +33,18 @@ func files(t *testing.T, suffix string) map[string]string {
 	return texts
 }
 
-func words(code string) string { return strings.Join(strings.Fields(code), " ") }
+// foldSpaces replaces each run of white space with one space, so that indentation does not count.
+func foldSpaces(code string) string { return strings.Join(strings.Fields(code), " ") }
 
 func TestEverySnippetIsAnExcerptOfCompiledCode(t *testing.T) {
 	var sources []string
-	for _, code := range files(t, ".go") {
-		sources = append(sources, words(code))
+	for _, code := range readFiles(t, ".go") {
+		sources = append(sources, foldSpaces(code))
 	}
 	snippet := regexp.MustCompile("(?s)```go\r?\n(.*?)```")
-	for name, text := range files(t, ".md") {
+	for name, text := range readFiles(t, ".md") {
 		for _, match := range snippet.FindAllStringSubmatch(text, -1) {
-			if want := words(match[1]); !slices.ContainsFunc(sources, func(code string) bool { return strings.Contains(code, want) }) {
+			if want := foldSpaces(match[1]); !slices.ContainsFunc(sources, func(code string) bool { return strings.Contains(code, want) }) {
 				t.Errorf("%s has a snippet that is in no Go file:\n%s", name, match[1])
 			}
 		}
@@ -61,7 +62,7 @@ func anchors(page string) (names []string) {
 
 func TestEveryLinkLeadsSomewhere(t *testing.T) {
 	code, link := regexp.MustCompile("(?s)```.*?```|`[^`]*`"), regexp.MustCompile(`\]\(([^)#:]*)(?:#([^)]*))?\)`)
-	pages := files(t, ".md")
+	pages := readFiles(t, ".md")
 	for name, text := range pages {
 		for _, match := range link.FindAllStringSubmatch(code.ReplaceAllString(text, ""), -1) {
 			target, anchor := name, match[2]
@@ -79,12 +80,12 @@ func TestEveryLinkLeadsSomewhere(t *testing.T) {
 
 func TestEveryPublicPackageHasAnExampleWithOutput(t *testing.T) {
 	exemplified := map[string]bool{}
-	for name, code := range files(t, "_test.go") {
+	for name, code := range readFiles(t, "_test.go") {
 		if strings.Contains(code, "\nfunc Example") && strings.Contains(code, "// Output:") {
 			exemplified[path.Dir(name)] = true
 		}
 	}
-	for pkg := range list(t, "Imports") {
+	for pkg := range goList(t, "Imports") {
 		if public := !strings.Contains(pkg, "internal/") && !strings.HasPrefix(pkg, "examples/"); public && !exemplified[pkg] {
 			t.Errorf("%s has no example with checked output", pkg)
 		}
@@ -93,12 +94,12 @@ func TestEveryPublicPackageHasAnExampleWithOutput(t *testing.T) {
 
 func TestEveryArrowOfTheSequenceDiagramIsNamedInTheSource(t *testing.T) {
 	var source strings.Builder
-	for name, code := range files(t, ".go") {
+	for name, code := range readFiles(t, ".go") {
 		if dir := path.Dir(name); (dir == "internal/lifecycle" || dir == "internal/plan") && !strings.HasSuffix(name, "_test.go") {
 			source.WriteString(code)
 		}
 	}
-	arrows := regexp.MustCompile(`(?m)^ *\w+-+>>\w+: (.*)$`).FindAllStringSubmatch(files(t, ".md")["docs/architecture.md"], -1)
+	arrows := regexp.MustCompile(`(?m)^ *\w+-+>>\w+: (.*)$`).FindAllStringSubmatch(readFiles(t, ".md")["docs/architecture.md"], -1)
 	if len(arrows) == 0 {
 		t.Fatal("docs/architecture.md has no sequence diagram")
 	}

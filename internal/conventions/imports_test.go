@@ -9,15 +9,15 @@ import (
 
 const module = "github.com/curtain/curtain/"
 
-// layers are folders. A package belongs to the first that holds it, and imports
-// only from its own layer and those after it.
+// layers lists folders from the top down. A package belongs to the first folder that contains the
+// package, and may import only from its own layer and the layers below.
 var layers = []string{
 	"examples", "runtime", "pause", "tracing", "actors",
 	"internal/lifecycle", "internal/events", "internal/errortype", "internal/plan", "internal/engine", "internal/restart", "phases", "internal",
 }
 
-// list returns the words that go list prints for each of our packages.
-func list(t *testing.T, field string) map[string][]string {
+// goList returns a field of "go list", such as Imports or Deps, for each package of this module.
+func goList(t *testing.T, field string) map[string][]string {
 	t.Helper()
 	out, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .`+field+` " "}}`, module+"...").Output()
 	if err != nil {
@@ -31,12 +31,13 @@ func list(t *testing.T, field string) map[string][]string {
 	return packages
 }
 
+// layer returns the index of a package's layer, or -1.
 func layer(pkg string) int {
 	return slices.IndexFunc(layers, func(folder string) bool { return strings.HasPrefix(pkg+"/", folder+"/") })
 }
 
 func TestImportsPointDown(t *testing.T) {
-	for pkg, imports := range list(t, "Imports") {
+	for pkg, imports := range goList(t, "Imports") {
 		if layer(pkg) < 0 {
 			t.Errorf("%s is in none of the folders %v", pkg, layers)
 		}
@@ -52,7 +53,7 @@ func TestImportsPointDown(t *testing.T) {
 }
 
 func TestTheCoreLinksNoOptionalPart(t *testing.T) {
-	deps := list(t, "Deps")
+	deps := goList(t, "Deps")
 	for _, pkg := range []string{"runtime", "actors", "actors/durable"} {
 		if len(deps[pkg]) == 0 {
 			t.Fatalf("go list shows nothing for %s", pkg)

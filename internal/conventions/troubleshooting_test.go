@@ -12,7 +12,7 @@ import (
 
 // productStrings returns every string literal of the library, without its tests and examples.
 func productStrings(t *testing.T) (literals []string) {
-	for name, code := range files(t, ".go") {
+	for name, code := range readFiles(t, ".go") {
 		if strings.HasSuffix(name, "_test.go") || strings.HasPrefix(name, "examples/") || strings.HasPrefix(name, "benchmarks/") {
 			continue
 		}
@@ -29,7 +29,7 @@ func productStrings(t *testing.T) (literals []string) {
 
 // The page quotes a text at the start of a row, and writes … for each part that varies.
 func TestEveryTextThatTroubleshootingQuotesIsInTheSource(t *testing.T) {
-	page, _, _ := strings.Cut(files(t, ".md")["docs/troubleshooting.md"], "## Nothing is logged")
+	page, _, _ := strings.Cut(readFiles(t, ".md")["docs/troubleshooting.md"], "## Nothing is logged")
 	quotes := regexp.MustCompile("(?m)^\\| `([^`]+)`").FindAllStringSubmatch(page, -1)
 	if len(quotes) == 0 {
 		t.Fatal("the page quotes nothing")

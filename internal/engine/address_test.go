@@ -9,8 +9,8 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 )
 
-// unset names the fields that are set in one struct, and not in another of its type.
-func unset[T any](genuine, handMade *T) (names []string) {
+// missingFields names the fields that are set in genuine, and are zero in handMade.
+func missingFields[T any](genuine, handMade *T) (names []string) {
 	for field, value := range reflect.ValueOf(genuine).Elem().Fields() {
 		if !value.IsZero() && reflect.ValueOf(handMade).Elem().FieldByIndex(field.Index).IsZero() {
 			names = append(names, field.Name)
@@ -19,21 +19,21 @@ func unset[T any](genuine, handMade *T) (names []string) {
 	return names
 }
 
-// If a new Proto.Actor fails this, see whether its spawner, its stop or its
-// dead letters use what core lacks.
+// If this test fails with a new version of Proto.Actor, check whether its spawner, its stop or its
+// dead letters use a field that the system from Core lacks.
 func TestTheHandMadeSystemLacksOnlyWhatAnAddressNeverUses(t *testing.T) {
 	genuine, ours := NewSystem(slog.New(slog.DiscardHandler)), Core()
-	got := slices.Concat(unset(genuine, ours), unset(genuine.ProcessRegistry, ours.ProcessRegistry),
-		unset(genuine.Config, ours.Config), unset(genuine.Root, ours.Root))
+	got := slices.Concat(missingFields(genuine, ours), missingFields(genuine.ProcessRegistry, ours.ProcessRegistry),
+		missingFields(genuine.Config, ours.Config), missingFields(genuine.Root, ours.Root))
 	if want := []string{"Guardians", "ID", "stopper", "logger"}; !slices.Equal(got, want) {
-		t.Errorf("it lacks %q, want %q", got, want)
+		t.Errorf("the hand-made system lacks %q, want %q", got, want)
 	}
 	if ours.Address() != genuine.Address() {
-		t.Errorf("its address is %q, and a real one's is %q", ours.Address(), genuine.Address())
+		t.Errorf("the hand-made system's address is %q, and a real system's is %q", ours.Address(), genuine.Address())
 	}
 }
 
-// A recorder passes on what an address is sent.
+// A recorder puts each message for an address in its channel.
 type recorder chan any
 
 func (r recorder) Deliver(msg any, _ *actor.PID) { r <- msg }

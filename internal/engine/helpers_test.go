@@ -12,20 +12,21 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// letterCounter is an owner that only counts dead letters.
-type letterCounter struct {
+// A deadLetterCounter is an Owner that only counts dead letters.
+type deadLetterCounter struct {
 	Owner
 	letters atomic.Int32
 }
 
-func (o *letterCounter) DeadLetter(string, any, error, trace.SpanContext) { o.letters.Add(1) }
+func (o *deadLetterCounter) DeadLetter(string, any, error, trace.SpanContext) { o.letters.Add(1) }
 
-func newHost() (*Host, *letterCounter) {
-	h, owner := new(Host), new(letterCounter)
+func newHost() (*Host, *deadLetterCounter) {
+	h, owner := new(Host), new(deadLetterCounter)
 	h.Init(New(), "host", owner)
 	return h, owner
 }
 
+// A handlerFunc handles a mailbox's messages.
 type handlerFunc func(msg int)
 
 func (f handlerFunc) Handle(e *Envelope[int])                { f(e.Msg) }

@@ -51,7 +51,7 @@ func TestRacingSendersKeepTheBoundTheirOrderAndEveryMessage(t *testing.T) {
 	}
 }
 
-func TestMailThatIsPutBackCountsTowardsTheBound(t *testing.T) {
+func TestUnstashedMessagesCountTowardsTheBound(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h, _ := newHost()
 		var b *Mailbox[int]

@@ -6,19 +6,19 @@ import (
 	"testing"
 )
 
-// unwilling is a life whose every hook fails.
-type unwilling struct{ Actor }
+// failingHooks is an Actor whose every hook fails.
+type failingHooks struct{ Actor }
 
-var errUnwilling = errors.New("unwilling")
+var errHook = errors.New("the hook failed")
 
-func (unwilling) Hook(context.Context, Hook) error { return errUnwilling }
+func (failingHooks) Hook(context.Context, Hook) error { return errHook }
 
 func TestACellWhoseResumeHookFailsStaysPaused(t *testing.T) {
 	var b Mailbox[int]
-	b.Init("box", 1, Block, nil, unwilling{})
+	b.Init("box", 1, Block, nil, failingHooks{})
 	b.SetHooks(HookResume)
 	b.paused.Store(true)
-	if err := b.Resume(t.Context()); !errors.Is(err, errUnwilling) || !b.Paused() {
+	if err := b.Resume(t.Context()); !errors.Is(err, errHook) || !b.Paused() {
 		t.Errorf("got the error %v, and paused is %v", err, b.Paused())
 	}
 }

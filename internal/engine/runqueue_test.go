@@ -24,24 +24,24 @@ func TestHandlersThatBlockHoldUpNobody(t *testing.T) {
 	})
 }
 
-// A script is a queue whose turn the test supplies.
-type script struct {
+// A fakeQueue runs the test's function as its cell's turn.
+type fakeQueue struct {
 	queue
 	run func()
 }
 
-func (s script) turn(stopwatch) { s.run() }
+func (s fakeQueue) turn(stopwatch) { s.run() }
 
-// hogged works off a queue in which one cell keeps jumping the line, and two
-// wait in it. Its spares find nothing to do, so the order is certain.
-func hogged(onTurn func(q *runQueue, name string)) {
+// runWithHog empties a run queue in which the cell "hog" keeps jumping the line, while the cells
+// "first" and "second" wait. The spare goroutines do nothing, so the order of turns is certain.
+func runWithHog(onTurn func(q *runQueue, name string)) {
 	h, _ := newHost()
 	q, jumps := newRunQueue(0), 0
 	q.worker = func() {}
 	cell := func(name string) *Cell {
 		c := new(Cell)
 		c.host.Store(h)
-		c.queue = script{run: func() {
+		c.queue = fakeQueue{run: func() {
 			onTurn(q, name)
 			q.next.CompareAndSwap(noCell, nil) // the spare has come and gone
 			if name == "hog" && jumps < 4*fairness {
@@ -58,7 +58,7 @@ func hogged(onTurn func(q *runQueue, name string)) {
 }
 
 func TestNoTurnBeginsWithOthersQueuedAndNoSpareOnItsWay(t *testing.T) {
-	hogged(func(q *runQueue, name string) {
+	runWithHog(func(q *runQueue, name string) {
 		if queued, spare := q.first != nil, q.next.Load() != nil; queued && !spare {
 			t.Fatalf("on the turn of %s, others are queued and no spare is on its way", name)
 		}
@@ -67,9 +67,9 @@ func TestNoTurnBeginsWithOthersQueuedAndNoSpareOnItsWay(t *testing.T) {
 
 func TestTheLineMovesInOrderHoweverOftenItIsJumped(t *testing.T) {
 	var turns []string
-	hogged(func(_ *runQueue, name string) { turns = append(turns, name) })
+	runWithHog(func(_ *runQueue, name string) { turns = append(turns, name) })
 	first, second := slices.Index(turns, "first")+1, slices.Index(turns, "second")+1
 	if first != fairness || second != 2*fairness {
-		t.Errorf("those in line had turns %d and %d, want %d and %d", first, second, fairness, 2*fairness)
+		t.Errorf("the two waiting cells had turns %d and %d, want %d and %d", first, second, fairness, 2*fairness)
 	}
 }

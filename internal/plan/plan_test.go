@@ -20,7 +20,8 @@ type member struct {
 func (m *member) Traits() *plan.Traits    { return &m.traits }
 func (m *member) Dependencies() []*member { return m.deps }
 
-// parse makes a member of each word, "name[@phase][>dependency...]". A name in capitals is an actor's.
+// parse makes a member of each word. A word is "name[@phase][>dependency...]", so "api@2>db" is api in
+// phase 2, which depends on db. A name in capitals makes an actor.
 func parse(words string) (members []*member) {
 	byName, needs := map[string]*member{}, map[*member][]string{}
 	for i, word := range strings.Fields(words) {
@@ -46,8 +47,8 @@ func parse(words string) (members []*member) {
 	return members
 }
 
-// started returns the live members in the order in which they start.
-func started(words string, live func(*member) bool) (members []*member) {
+// inStartOrder returns the live members in the order in which they start.
+func inStartOrder(words string, live func(*member) bool) (members []*member) {
 	for _, stage := range plan.Start(parse(words), never) {
 		for _, step := range stage.Steps {
 			if live(step.Member) {
@@ -61,9 +62,10 @@ func started(words string, live func(*member) bool) (members []*member) {
 func never(phases.Phase) bool  { return false }
 func always(phases.Phase) bool { return true }
 
-// show writes each stage as its phase and its rounds: those who can be asked
-// at once, when the round before is done. The first of a drain group shows its size.
-func show(stages []plan.Stage[*member]) string {
+// format writes a plan such as "2: c; 1: b+a db". Each stage is its phase and then its rounds. A round
+// is the members, joined by "+", that can be called at once when the round before is done. The first
+// member of a drain group shows the group's size.
+func format(stages []plan.Stage[*member]) string {
 	var shown []string
 	for _, s := range stages {
 		var rounds []string
@@ -99,17 +101,17 @@ func TestPlanStart(t *testing.T) {
 		want          string
 	}{
 		{"nothing", "", never, ""},
-		{"rising phase, ties as added", "d c@2 a@-1 b@2", never, "-1: a; 2: c b; default: d"},
+		{"lowest phase first, ties as added", "d c@2 a@-1 b@2", never, "-1: a; 2: c b; default: d"},
 		{"dependencies as listed", "a@1>c>b b@1 c@1", never, "1: c b a"},
 		{"a dependency joins the earlier wave", "late@9 early@1>late next@5", never, "1: late early; 5: next"},
 		{"a diamond", "top@1>l>r l@1>base r@1>base base@1", never, "1: base l r top"},
-		{"an early unphased one brings those before it", "a b c p@1>b", never, "1: a b p; default: c"},
-		{"but not one that needs its puller", "a>p b p@1>b", never, "1: b p; default: a"},
-		{"nor one that needs it", "a>c b c", never, "default: b c a"},
+		{"an unphased member that starts early brings the members before it", "a b c p@1>b", never, "1: a b p; default: c"},
+		{"but not a member that needs the early dependent", "a>p b p@1>b", never, "1: b p; default: a"},
+		{"nor a member that needs the unphased member", "a>c b c", never, "default: b c a"},
 		{"concurrent", "a@1 b@1>c c@1 d@2", always, "1: a+c b; 2: d"},
 		{"the unphased are never concurrent", "a b c@2147483647", always, "default: a+c b"},
 	} {
-		if got := show(plan.Start(parse(c.members), c.concurrent)); got != c.want {
+		if got := format(plan.Start(parse(c.members), c.concurrent)); got != c.want {
 			t.Errorf("%s: the plan is %q, want %q", c.name, got, c.want)
 		}
 	}
@@ -122,22 +124,22 @@ func TestPlanStop(t *testing.T) {
 		want          string
 	}{
 		{"nothing", "", never, ""},
-		{"falling phase, together, in reverse", "a@1 b@1 c@2", never, "2: c; 1: b+a"},
+		{"highest phase first, together, in reverse", "a@1 b@1 c@2", never, "2: c; 1: b+a"},
 		{"the unphased one by one, first", "a b p@1 c", never, "default: c b a; 1: p"},
 		{"the default phase by name opts out", "a b c@2147483647", never, "default: c+b a"},
 		{"serial", "a@1 b@1 c@1", always, "1: c b a"},
 		{"dependents first", "db@1 a@1>db b@1>db other@1", never, "1: other+b+a db"},
 		{"a dependent joins the higher wave", "late@9 early@1>late mid@5", never, "9: early late; 5: mid"},
-		{"order passes through one that is down", "a@1>down down@1>db db@1", never, "1: a down db"},
-		{"one that is down and not needed is left out", "a down b", never, "default: b a"},
+		{"order passes through a member that is down", "a@1>down down@1>db db@1", never, "1: a down db"},
+		{"a member that is down and not needed is left out", "a down b", never, "default: b a"},
 		{"a phase's actors are a group", "A@1 B@1 c@1", never, "1: c+B(group of 2) A"},
-		{"unphased actors are one if they are neighbours", "A B c D", never, "default: D c B(group of 2) A"},
+		{"unphased actors are a group if they are neighbours", "A B c D", never, "default: D c B(group of 2) A"},
 		{"a direct dependency keeps a group", "A@1 B@1>A", never, "1: B(group of 2) A"},
-		{"one through another component splits it", "A@1 m@1>A B@1>m", never, "1: B m A"},
+		{"a dependency through another component splits a group", "A@1 m@1>A B@1>m", never, "1: B m A"},
 		{"a group waits for what any member must", "A@1 c@1>A B@1", never, "1: c B(group of 2) A"},
 	} {
 		live := func(m *member) bool { return m.name != "down" }
-		if got := show(plan.Stop(started(c.members, live), live, c.serial)); got != c.want {
+		if got := format(plan.Stop(inStartOrder(c.members, live), live, c.serial)); got != c.want {
 			t.Errorf("%s: the plan is %q, want %q", c.name, got, c.want)
 		}
 	}

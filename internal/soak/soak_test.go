@@ -31,7 +31,7 @@ type job struct {
 	reply actors.Reply[int]
 }
 
-// A worker has a timer, a task and a watched child, so that a restart has each to let go of.
+// A worker has a timer, a task and a watched child, so that a restart has one of each to release.
 type worker struct{}
 
 func newWorker() actors.Actor[job] { return worker{} }
@@ -41,7 +41,7 @@ func (worker) OnStart(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	child.PID()
+	child.PID() // registers the child with Proto.Actor, so that a leak there shows too
 	return errors.Join(
 		actors.Watch(ctx, child, func(error) job { return job{} }),
 		actors.Every(ctx, "tick", time.Second, job{}),
@@ -50,7 +50,7 @@ func (worker) OnStart(ctx context.Context) error {
 
 func (worker) Receive(_ context.Context, j job) error {
 	if j.crash {
-		panic("told to")
+		panic("the job asked for a crash")
 	}
 	j.reply.Send(1)
 	return nil

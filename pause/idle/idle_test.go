@@ -23,13 +23,14 @@ import (
 
 func TestMain(m *testing.M) { pausetest.Main(m) }
 
-// A service has a handler that needs its db to be up throughout.
+// A service is a runtime with an idle watch and a handler. The handler answers 500 unless the db stays
+// up throughout the request.
 type service struct {
 	*runtime.Runtime
 	t       *testing.T
 	db      pausetest.Worker
 	watch   *idle.Watch
-	work    time.Duration
+	work    time.Duration // how long the handler takes
 	handler http.Handler
 }
 
@@ -49,8 +50,8 @@ func newService(t *testing.T, quiet time.Duration) *service {
 	return s
 }
 
-// scenario runs on fake time, with a service whose quiet time is a minute.
-func scenario(t *testing.T, db pausetest.Hooks, test func(ctx context.Context, s *service)) {
+// withService runs a test on fake time, with a running service whose quiet time is a minute.
+func withService(t *testing.T, db pausetest.Hooks, test func(ctx context.Context, s *service)) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newService(t, time.Minute)
 		s.db.Hooks = db
@@ -59,7 +60,9 @@ func scenario(t *testing.T, db pausetest.Hooks, test func(ctx context.Context, s
 	})
 }
 
-func (s *service) get(ctx context.Context, status int, takes time.Duration) {
+// expectResponse sends a request, and checks the response's status, its Retry-After header and how
+// long it took.
+func (s *service) expectResponse(ctx context.Context, status int, takes time.Duration) {
 	s.t.Helper()
 	w, began := httptest.NewRecorder(), time.Now()
 	s.handler.ServeHTTP(w, httptest.NewRequestWithContext(ctx, http.MethodGet, "/", nil))
@@ -71,95 +74,108 @@ func (s *service) get(ctx context.Context, status int, takes time.Duration) {
 	}
 }
 
-func (s *service) after(d time.Duration, awake bool) {
+// expectAwakeAfter sleeps for d, and fails the test unless the db is then up.
+func (s *service) expectAwakeAfter(d time.Duration) {
 	s.t.Helper()
-	time.Sleep(d)
-	synctest.Wait()
-	if s.db.Up.Load() != awake {
-		s.t.Errorf("the db is up: %v; the runtime says %q", !awake, s.Why())
+	if !s.dbIsUpAfter(d) {
+		s.t.Errorf("the db is down; the runtime says %q", s.Why())
 	}
 }
 
-func TestItSleepsWhenTheQuietTimeHasPassedSinceTheLastRequestEnded(t *testing.T) {
-	scenario(t, pausetest.Hooks{}, func(ctx context.Context, s *service) {
-		s.after(time.Minute-1, true)
+// expectAsleepAfter sleeps for d, and fails the test unless the db is then down.
+func (s *service) expectAsleepAfter(d time.Duration) {
+	s.t.Helper()
+	if s.dbIsUpAfter(d) {
+		s.t.Errorf("the db is up; the runtime says %q", s.Why())
+	}
+}
+
+func (s *service) dbIsUpAfter(d time.Duration) bool {
+	time.Sleep(d)
+	synctest.Wait()
+	return s.db.Up.Load()
+}
+
+func TestTheRuntimeSleepsWhenTheQuietTimeHasPassedSinceTheLastRequestEnded(t *testing.T) {
+	withService(t, pausetest.Hooks{}, func(ctx context.Context, s *service) {
+		s.expectAwakeAfter(time.Minute - 1)
 		s.work = 150 * time.Second
-		s.get(ctx, http.StatusOK, s.work)
-		s.after(time.Minute-1, true)
-		s.after(1, false)
+		s.expectResponse(ctx, http.StatusOK, s.work)
+		s.expectAwakeAfter(time.Minute - 1)
+		s.expectAsleepAfter(1)
 		if holds := s.Holds(); len(holds) != 1 || holds[0].Reason != idle.Reason {
 			s.t.Errorf("holds: %v", holds)
 		}
 	})
 }
 
-func TestRequestsThatArriveAsItFallsAsleepShareOneWake(t *testing.T) {
+func TestRequestsThatArriveAsTheRuntimeFallsAsleepShareOneWake(t *testing.T) {
 	db := pausetest.Hooks{OnStart: pausetest.Sleeps(time.Second), OnStop: pausetest.Sleeps(3 * time.Second)}
-	scenario(t, db, func(ctx context.Context, s *service) {
-		s.after(time.Minute+time.Second, false)
+	withService(t, db, func(ctx context.Context, s *service) {
+		s.expectAsleepAfter(time.Minute + time.Second)
 		var requests sync.WaitGroup
 		for range 10 {
-			requests.Go(func() { s.get(ctx, http.StatusOK, 3*time.Second) })
+			requests.Go(func() { s.expectResponse(ctx, http.StatusOK, 3*time.Second) })
 		}
 		requests.Wait()
 		if n := s.db.Starts.Load(); n != 2 {
 			s.t.Errorf("%d starts", n)
 		}
-		s.after(time.Minute, false)
+		s.expectAsleepAfter(time.Minute)
 	})
 }
 
 func TestClientThatGivesUpDoesNotAbandonTheWake(t *testing.T) {
 	db := pausetest.Hooks{OnStart: pausetest.Sleeps(5 * time.Second)}
-	scenario(t, db, func(ctx context.Context, s *service) {
-		s.after(time.Hour, false)
+	withService(t, db, func(ctx context.Context, s *service) {
+		s.expectAsleepAfter(time.Hour)
 		ctx, cancel := context.WithTimeout(ctx, time.Second)
 		defer cancel()
-		s.get(ctx, http.StatusServiceUnavailable, time.Second)
-		s.after(4*time.Second, true)
+		s.expectResponse(ctx, http.StatusServiceUnavailable, time.Second)
+		s.expectAwakeAfter(4 * time.Second)
 	})
 }
 
 func TestAnotherHoldOrAPauseAnswers503(t *testing.T) {
 	for _, asleep := range []bool{false, true} {
-		scenario(t, pausetest.Hooks{}, func(ctx context.Context, s *service) {
+		withService(t, pausetest.Hooks{}, func(ctx context.Context, s *service) {
 			if asleep {
-				s.after(time.Hour, false)
+				s.expectAsleepAfter(time.Hour)
 			}
 			check.NoError(s.t, s.Hold(ctx, "maintenance"))
-			s.get(ctx, http.StatusServiceUnavailable, 0)
+			s.expectResponse(ctx, http.StatusServiceUnavailable, 0)
 			check.NoError(s.t, s.Release(ctx, "maintenance"), s.Pause(ctx))
-			s.get(ctx, http.StatusServiceUnavailable, 0)
+			s.expectResponse(ctx, http.StatusServiceUnavailable, 0)
 			check.NoError(s.t, s.Resume(ctx), s.Hold(ctx, "memory", pause.Only("cache")))
-			s.get(ctx, http.StatusOK, 0)
+			s.expectResponse(ctx, http.StatusOK, 0)
 		})
 	}
 }
 
 func TestRequestWaitsOutARestart(t *testing.T) {
 	db := pausetest.Hooks{OnStart: pausetest.Sleeps(time.Second)}
-	scenario(t, db, func(ctx context.Context, s *service) {
+	withService(t, db, func(ctx context.Context, s *service) {
 		go func() { _ = s.Restart(ctx) }()
-		s.after(0, false)
-		s.get(ctx, http.StatusOK, time.Second)
+		s.expectAsleepAfter(0)
+		s.expectResponse(ctx, http.StatusOK, time.Second)
 	})
 }
 
 func TestWakeThatFailsIsTriedAgainByTheNextRequest(t *testing.T) {
 	db := pausetest.Hooks{OnStart: pausetest.FailsAtCall(2, errors.New("no route"))}
-	scenario(t, db, func(ctx context.Context, s *service) {
-		s.after(time.Hour, false)
-		s.get(ctx, http.StatusServiceUnavailable, 0)
-		s.get(ctx, http.StatusOK, 0)
+	withService(t, db, func(ctx context.Context, s *service) {
+		s.expectAsleepAfter(time.Hour)
+		s.expectResponse(ctx, http.StatusServiceUnavailable, 0)
+		s.expectResponse(ctx, http.StatusOK, 0)
 	})
 }
 
-func TestRequestsDuringADrainAreServedUnlessItWasAsleep(t *testing.T) {
+func TestRequestsDuringADrainAreServedUnlessTheRuntimeWasAsleep(t *testing.T) {
 	for quiet, status := range map[time.Duration]int{0: http.StatusOK, time.Hour: http.StatusServiceUnavailable} {
-		scenario(t, pausetest.Hooks{}, func(ctx context.Context, s *service) {
+		withService(t, pausetest.Hooks{}, func(ctx context.Context, s *service) {
 			check.NoError(s.t, s.Attach(ctx, "api", runtime.Hooks{OnStop: func(context.Context) error {
-				s.get(ctx, status, 0)
-				s.get(ctx, status, 0)
+				s.expectResponse(ctx, status, 0)
+				s.expectResponse(ctx, status, 0)
 				return nil
 			}}, runtime.NotPauseable()))
 			time.Sleep(quiet)
@@ -169,28 +185,28 @@ func TestRequestsDuringADrainAreServedUnlessItWasAsleep(t *testing.T) {
 }
 
 func TestWatchThatStopsLeavesNoHold(t *testing.T) {
-	scenario(t, pausetest.Hooks{}, func(ctx context.Context, s *service) {
-		s.after(time.Hour, false)
+	withService(t, pausetest.Hooks{}, func(ctx context.Context, s *service) {
+		s.expectAsleepAfter(time.Hour)
 		check.NoError(s.t, s.Stop(ctx))
-		s.after(0, false)
+		s.expectAsleepAfter(0)
 		check.NoError(s.t, s.Start(ctx))
-		s.after(0, true)
-		s.after(time.Hour, false)
+		s.expectAwakeAfter(0)
+		s.expectAsleepAfter(time.Hour)
 		check.NoError(s.t, s.Remove(ctx, "idle"))
-		s.after(time.Hour, true)
+		s.expectAwakeAfter(time.Hour)
 	})
 }
 
 func TestEndMayBeCalledTwice(t *testing.T) {
-	scenario(t, pausetest.Hooks{}, func(ctx context.Context, s *service) {
+	withService(t, pausetest.Hooks{}, func(ctx context.Context, s *service) {
 		first, err1 := s.watch.Begin(ctx)
 		second, err2 := s.watch.Begin(ctx)
 		check.NoError(s.t, err1, err2)
 		first()
 		first()
-		s.after(time.Hour, true)
+		s.expectAwakeAfter(time.Hour)
 		second()
-		s.after(time.Minute, false)
+		s.expectAsleepAfter(time.Minute)
 	})
 }
 
@@ -226,6 +242,6 @@ func TestNoRequestIsLostBetweenFallingAsleepAndWaking(t *testing.T) {
 	}
 	clients.Wait()
 	if n := s.db.Starts.Load(); n < 500 {
-		t.Errorf("it woke only %d times", n)
+		t.Errorf("the runtime woke only %d times", n)
 	}
 }

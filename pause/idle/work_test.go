@@ -27,14 +27,14 @@ func newWorker() *actors.Ref[job] {
 
 func TestTheRuntimeFallsAsleepOnlyWhenWorkIsOver(t *testing.T) {
 	const quiet, long = time.Minute, 10 * time.Minute
-	var relay func(a, b *actors.Ref[job], left time.Duration) job
-	relay = func(a, b *actors.Ref[job], left time.Duration) job {
+	var pingPong func(a, b *actors.Ref[job], left time.Duration) job
+	pingPong = func(a, b *actors.Ref[job], left time.Duration) job {
 		return func(ctx context.Context) error {
 			if left == 0 {
 				return nil
 			}
 			time.Sleep(time.Second)
-			return b.Tell(ctx, relay(b, a, left-time.Second))
+			return b.Tell(ctx, pingPong(b, a, left-time.Second))
 		}
 	}
 	for name, c := range map[string]struct {
@@ -42,7 +42,7 @@ func TestTheRuntimeFallsAsleepOnlyWhenWorkIsOver(t *testing.T) {
 		awake time.Duration
 	}{
 		"a long message":                  {func(_, _ *actors.Ref[job]) job { return pausetest.Sleeps(long) }, long},
-		"messages that go back and forth": {func(a, b *actors.Ref[job]) job { return relay(a, b, long) }, long},
+		"messages that go back and forth": {func(a, b *actors.Ref[job]) job { return pingPong(a, b, long) }, long},
 		"a message's task": {func(_, _ *actors.Ref[job]) job {
 			return func(ctx context.Context) error { return scope.Go(ctx, "export", pausetest.Sleeps(long)) }
 		}, long},
@@ -68,7 +68,7 @@ func TestTheRuntimeFallsAsleepOnlyWhenWorkIsOver(t *testing.T) {
 	}
 }
 
-func TestAScheduledRunInHandPutsOffTheSleepAndResetsNoQuietTime(t *testing.T) {
+func TestAScheduledRunInProgressPutsOffTheSleepAndResetsNoQuietTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var finished atomic.Int32
 		rt := pausetest.CloseAtEnd(t, runtime.New())

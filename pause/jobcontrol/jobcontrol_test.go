@@ -27,18 +27,18 @@ import (
 
 func TestMain(m *testing.M) {
 	if os.Getenv("JOBCONTROL_CHILD") != "" {
-		fmt.Println("exit:", child())
+		fmt.Println("exit:", runChild())
 		return
 	}
 	pausetest.Main(m)
 }
 
-// pauses is an exporter that prints a line for the trace of each pause.
-type pauses struct{}
+// A pausePrinter is an exporter that prints a line for the trace of each pause.
+type pausePrinter struct{}
 
-func (pauses) Shutdown(context.Context) error { return nil }
+func (pausePrinter) Shutdown(context.Context) error { return nil }
 
-func (pauses) ExportSpans(_ context.Context, spans []sdktrace.ReadOnlySpan) error {
+func (pausePrinter) ExportSpans(_ context.Context, spans []sdktrace.ReadOnlySpan) error {
 	for _, s := range spans {
 		if s.Name() == "pause" {
 			fmt.Println("exported pause")
@@ -47,20 +47,21 @@ func (pauses) ExportSpans(_ context.Context, spans []sdktrace.ReadOnlySpan) erro
 	return nil
 }
 
-func say(line string) func(context.Context) error {
+// prints returns a hook that prints a line.
+func prints(line string) func(context.Context) error {
 	return func(context.Context) error {
 		_, err := fmt.Println(line)
 		return err
 	}
 }
 
-// child is the program under test. Its db's stop lasts until a line comes on
-// standard input, which says what else that stop does.
-func child() error {
-	provider := sdktrace.NewTracerProvider(sdktrace.WithBatcher(pauses{}, sdktrace.WithBatchTimeout(time.Hour)))
+// runChild is the program under test. The Stop of its db lasts until a line comes on standard input,
+// and that line says what else the Stop does.
+func runChild() error {
+	provider := sdktrace.NewTracerProvider(sdktrace.WithBatcher(pausePrinter{}, sdktrace.WithBatchTimeout(time.Hour)))
 	rt := runtime.New(runtime.WithTracerProvider(provider), runtime.WithLogger(slog.New(slog.DiscardHandler)))
 	ledger := actors.New(func() actors.Actor[int] {
-		return actors.Func[int](func(ctx context.Context, _ int) error { return say("handled")(ctx) })
+		return actors.Func[int](func(ctx context.Context, _ int) error { return prints("handled")(ctx) })
 	})
 	input, continued := bufio.NewScanner(os.Stdin), make(chan os.Signal, 1)
 	signal.Notify(continued, syscall.SIGCONT)
@@ -69,7 +70,7 @@ func child() error {
 	rt.Add("db", runtime.Hooks{OnStop: func(ctx context.Context) error {
 		fmt.Println("db stopping")
 		switch input.Scan(); input.Text() {
-		case "mail":
+		case "tell the ledger":
 			return ledger.Tell(ctx, 1)
 		case "after SIGCONT":
 			<-continued
@@ -78,11 +79,11 @@ func child() error {
 		return nil
 	}})
 	rt.Add("ledger", ledger)
-	rt.Add("feed", runtime.Hooks{OnStart: say("feed up"), OnStop: say("feed down")})
+	rt.Add("feed", runtime.Hooks{OnStart: prints("feed up"), OnStop: prints("feed down")})
 	return rt.Run(context.Background())
 }
 
-// A job is the child, as a shell sees it.
+// A job is the child process, as a shell sees it.
 type job struct {
 	t      *testing.T
 	cmd    *exec.Cmd
@@ -90,13 +91,15 @@ type job struct {
 	output *bufio.Scanner
 }
 
-// startJob gives the child a process group of its own, as a shell does.
+// startJob starts the child in a process group of its own, as a shell does, and waits until the child
+// runs.
 func startJob(t *testing.T) *job {
 	j := launch(t, &syscall.SysProcAttr{Setpgid: true})
-	j.says("feed up")
+	j.expectLines("feed up")
 	return j
 }
 
+// launch starts the child. A wrapper is a command that gets the child's path as its last argument.
 func launch(t *testing.T, attr *syscall.SysProcAttr, wrapper ...string) *job {
 	args := append(wrapper, os.Args[0])
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute) // ends a wait for what never comes
@@ -114,71 +117,75 @@ func launch(t *testing.T, attr *syscall.SysProcAttr, wrapper ...string) *job {
 }
 
 func (j *job) send(s syscall.Signal) { check.NoError(j.t, j.cmd.Process.Signal(s)) }
-func (j *job) answer(line string)    { fmt.Fprintln(j.input, line) }
 
-func (j *job) says(lines ...string) {
+// answer sends the line for which the Stop of the child's db waits.
+func (j *job) answer(line string) { fmt.Fprintln(j.input, line) }
+
+// expectLines ends the test unless the child prints these lines next.
+func (j *job) expectLines(lines ...string) {
 	j.t.Helper()
 	for _, want := range lines {
 		if j.output.Scan(); j.output.Text() != want {
-			j.t.Fatalf("it says %q, want %q", j.output.Text(), want)
+			j.t.Fatalf("the child printed %q, want %q", j.output.Text(), want)
 		}
 	}
 }
 
-// isSuspended waits until the kernel reports that the job has stopped.
-func (j *job) isSuspended() {
+// awaitSuspension waits until the kernel reports that the job has stopped.
+func (j *job) awaitSuspension() {
 	j.t.Helper()
 	var status syscall.WaitStatus
 	_, err := syscall.Wait4(j.cmd.Process.Pid, &status, syscall.WUNTRACED, nil)
 	if err != nil || status.Exited() || status.Signaled() {
-		j.t.Fatalf("it has not stopped: status %#x, %v", status, err)
+		j.t.Fatalf("the child has not stopped: status %#x, %v", status, err)
 	}
 }
 
-func (j *job) pausesOn(s syscall.Signal, answer string) {
+// signalAndStopDB sends a signal, expects the feed and then the db to stop, and answers the db's Stop.
+func (j *job) signalAndStopDB(s syscall.Signal, answer string) {
 	j.t.Helper()
 	j.send(s)
-	j.says("feed down", "db stopping")
+	j.expectLines("feed down", "db stopping")
 	j.answer(answer)
 }
 
-func (j *job) exitsCleanly() {
+func (j *job) expectCleanExit() {
 	j.t.Helper()
-	j.says("exit: <nil>")
+	j.expectLines("exit: <nil>")
 	check.NoError(j.t, j.cmd.Wait())
 }
 
 func TestCtrlZPausesInOrderFlushesTheTraceAndReallySuspends(t *testing.T) {
 	j := startJob(t)
 	for range 5 {
-		j.pausesOn(syscall.SIGTSTP, "mail")
-		j.isSuspended()
-		j.says("exported pause")
+		j.signalAndStopDB(syscall.SIGTSTP, "tell the ledger")
+		j.awaitSuspension()
+		j.expectLines("exported pause")
 		j.send(syscall.SIGCONT)
 		for want := map[string]bool{"feed up": true, "handled": true}; len(want) > 0; delete(want, j.output.Text()) {
 			if j.output.Scan(); !want[j.output.Text()] {
-				t.Fatalf("it says %q, want %v", j.output.Text(), want)
+				t.Fatalf("the child printed %q, want %v", j.output.Text(), want)
 			}
 		}
 	}
-	j.pausesOn(syscall.SIGTERM, "")
-	j.exitsCleanly()
+	j.signalAndStopDB(syscall.SIGTERM, "")
+	j.expectCleanExit()
 }
 
-func TestSIGTERMInAPauseDrainsTheMailThatWasWaiting(t *testing.T) {
+func TestSIGTERMInAPauseDrainsTheMessagesThatWereWaiting(t *testing.T) {
 	j := startJob(t)
-	j.pausesOn(syscall.SIGUSR1, "mail")
+	j.signalAndStopDB(syscall.SIGUSR1, "tell the ledger")
 	j.send(syscall.SIGTERM)
-	j.says("handled", "db stopping")
+	j.expectLines("handled", "db stopping")
 	j.answer("")
-	j.says("exported pause")
-	j.exitsCleanly()
+	j.expectLines("exported pause")
+	j.expectCleanExit()
 }
 
-func TestKillingASuspendedJobDrainsItsMail(t *testing.T) {
+func TestKillingASuspendedJobDrainsItsMessages(t *testing.T) {
 	j := startJob(t)
-	j.pausesOn(syscall.SIGTSTP, "mail")
-	j.isSuspended()
+	j.signalAndStopDB(syscall.SIGTSTP, "tell the ledger")
+	j.awaitSuspension()
 	j.answer("\n")
 	j.send(syscall.SIGTERM) // as a shell's kill does
 	j.send(syscall.SIGCONT)
@@ -187,33 +194,33 @@ func TestKillingASuspendedJobDrainsItsMail(t *testing.T) {
 		said = append(said, j.output.Text())
 	}
 	if got := strings.Join(said, "; "); !strings.Contains(got, "handled") || !strings.HasSuffix(got, "exit: <nil>") {
-		t.Errorf("it says: %s", got)
+		t.Errorf("the child printed: %s", got)
 	}
 }
 
 func TestBoundSignalsHoldAndReleaseWithoutSuspending(t *testing.T) {
 	j := startJob(t)
-	j.pausesOn(syscall.SIGUSR1, "")
+	j.signalAndStopDB(syscall.SIGUSR1, "")
 	j.send(syscall.SIGUSR2)
-	j.says("feed up")
+	j.expectLines("feed up")
 }
 
 func TestCtrlZDuringACloseIsIgnored(t *testing.T) {
 	j := startJob(t)
 	j.send(syscall.SIGTERM)
-	j.says("feed down", "db stopping")
+	j.expectLines("feed down", "db stopping")
 	j.send(syscall.SIGTSTP)
 	j.answer("")
-	j.exitsCleanly()
+	j.expectCleanExit()
 }
 
 func TestFgDuringThePauseCallsOffTheSuspension(t *testing.T) {
 	j := startJob(t)
 	j.send(syscall.SIGTSTP)
-	j.says("feed down", "db stopping")
+	j.expectLines("feed down", "db stopping")
 	j.send(syscall.SIGCONT)
 	j.answer("after SIGCONT")
-	j.says("exported pause", "feed up")
+	j.expectLines("exported pause", "feed up")
 }
 
 func TestRemovedBindingLeavesNoHold(t *testing.T) {

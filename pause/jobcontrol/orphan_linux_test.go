@@ -11,21 +11,22 @@ import (
 	"github.com/curtain/curtain/internal/check"
 )
 
-// ignoresCtrlZ signals pid, and sees that the child then closes with no trace of a pause.
-func (j *job) ignoresCtrlZ(pid int) {
+// expectCtrlZIgnored sends SIGTSTP and then SIGTERM to pid, and checks that the child closes without
+// having paused.
+func (j *job) expectCtrlZIgnored(pid int) {
 	j.t.Helper()
 	check.NoError(j.t, syscall.Kill(pid, syscall.SIGTSTP))
 	time.Sleep(100 * time.Millisecond) // for the pause that must not come
 	check.NoError(j.t, syscall.Kill(pid, syscall.SIGTERM))
-	j.says("feed down", "db stopping")
+	j.expectLines("feed down", "db stopping")
 	j.answer("")
-	j.says("exit: <nil>")
+	j.expectLines("exit: <nil>")
 }
 
 func TestCtrlZIsIgnoredByASessionLeader(t *testing.T) {
 	j := launch(t, &syscall.SysProcAttr{Setsid: true})
-	j.says("feed up")
-	j.ignoresCtrlZ(j.cmd.Process.Pid)
+	j.expectLines("feed up")
+	j.expectCtrlZIgnored(j.cmd.Process.Pid)
 }
 
 func TestCtrlZIsIgnoredByPID1(t *testing.T) {
@@ -35,8 +36,8 @@ func TestCtrlZIsIgnoredByPID1(t *testing.T) {
 		t.Skip("this needs the right to make a PID namespace")
 	}
 	j := launch(t, attr)
-	j.says("feed up")
-	j.ignoresCtrlZ(j.cmd.Process.Pid)
+	j.expectLines("feed up")
+	j.expectCtrlZIgnored(j.cmd.Process.Pid)
 }
 
 func TestCtrlZIsIgnoredByAJobWhoseShellHasGone(t *testing.T) {
@@ -50,8 +51,8 @@ func TestCtrlZIsIgnoredByAJobWhoseShellHasGone(t *testing.T) {
 	child, err := os.FindProcess(pid)
 	check.NoError(t, err)
 	t.Cleanup(func() { _ = child.Kill() })
-	j.says("feed up")
+	j.expectLines("feed up")
 	_, err = j.cmd.Process.Wait()
 	check.NoError(t, err)
-	j.ignoresCtrlZ(pid)
+	j.expectCtrlZIgnored(pid)
 }

@@ -15,7 +15,8 @@ import (
 
 const module = "github.com/curtain/curtain"
 
-// An app's own package, in a module of its own: gobind needs its own module as a dependency.
+// The test binds an app's package in a separate module, because gobind requires
+// golang.org/x/mobile among the module's dependencies.
 const (
 	appModule = "module app\ngo 1.26.0\nrequire golang.org/x/mobile %s\nrequire %s v0.0.0\nreplace %[2]s => %q\n"
 	appSource = `package app

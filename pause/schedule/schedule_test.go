@@ -20,9 +20,9 @@ func TestMain(m *testing.M) { pausetest.Main(m) }
 func TestWhenRunsHappen(t *testing.T) {
 	const s = time.Second
 	for name, c := range map[string]struct {
-		run   time.Duration
-		spell []time.Duration // running and paused by turns, until the Close
-		want  string
+		run     time.Duration   // how long each run takes
+		periods []time.Duration // how long the runtime runs, is paused, runs again and so on, until the Close
+		want    string
 	}{
 		"at the interval":                 {s, []time.Duration{35 * s}, "[10s-11s 20s-21s 30s-31s]"},
 		"slow runs do not overlap":        {12 * s, []time.Duration{40 * s}, "[10s-22s 22s-34s 34s-46s]"},
@@ -43,7 +43,7 @@ func TestWhenRunsHappen(t *testing.T) {
 					return err
 				})))
 				check.NoError(t, rt.Start(ctx))
-				for i, d := range c.spell {
+				for i, d := range c.periods {
 					if i%2 == 0 {
 						check.NoError(t, rt.Resume(ctx))
 					} else {

@@ -17,7 +17,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 type key string
 
-// An owner keeps the context of each task, and does not run it.
+// An owner stands for a component. It stores the context of the latest task, and runs no task.
 type owner struct {
 	task    context.Context
 	refusal error
@@ -35,23 +35,26 @@ func (o *owner) Go(ctx context.Context, _ string, _ func(context.Context) error)
 	return o.refusal
 }
 
-func beneath(parent context.Context) (*scopes.Scope, *owner) {
+// newScope returns a scope beneath parent, and the scope's owner.
+func newScope(parent context.Context) (*scopes.Scope, *owner) {
 	s, o := new(scopes.Scope), new(owner)
 	s.Init(parent, o)
 	return s, o
 }
 
-func idle(context.Context) error { return nil }
+func doNothing(context.Context) error { return nil }
 
-func (o *owner) taskOf(ctx context.Context, t *testing.T) context.Context {
+// startTask calls scope.Go, and returns the context that the task would get.
+func (o *owner) startTask(ctx context.Context, t *testing.T) context.Context {
 	t.Helper()
-	if err := scope.Go(ctx, "task", idle); err != nil {
+	if err := scope.Go(ctx, "task", doNothing); err != nil {
 		t.Fatal(err)
 	}
 	return o.task
 }
 
-func causes(t *testing.T, want error, contexts ...context.Context) {
+// expectCause fails the test unless each context has ended with the cause, or is live if want is nil.
+func expectCause(t *testing.T, want error, contexts ...context.Context) {
 	t.Helper()
 	for i, ctx := range contexts {
 		if got := context.Cause(ctx); !errors.Is(got, want) || (ctx.Err() != nil) != (want != nil) {
@@ -61,59 +64,59 @@ func causes(t *testing.T, want error, contexts ...context.Context) {
 }
 
 func TestAStopCancelsTasksFirstAndTheScopeLast(t *testing.T) {
-	s, o := beneath(context.Background())
-	task := o.taskOf(s, t)
+	s, o := newScope(context.Background())
+	task := o.startTask(s, t)
 	grace := scope.Grace(task)
 	derived, cancel := context.WithCancel(grace)
 	defer cancel()
-	causes(t, nil, task, s, grace, derived)
+	expectCause(t, nil, task, s, grace, derived)
 
 	s.Interrupt(scope.ErrPaused)
-	causes(t, scope.ErrPaused, task, o.taskOf(grace, t))
-	causes(t, nil, s, grace, derived)
+	expectCause(t, scope.ErrPaused, task, o.startTask(grace, t))
+	expectCause(t, nil, s, grace, derived)
 
 	s.End(scope.ErrStopping)
 	s.End(errors.New("too late"))
-	causes(t, scope.ErrPaused, task)
-	causes(t, scope.ErrStopping, s, grace, derived)
+	expectCause(t, scope.ErrPaused, task)
+	expectCause(t, scope.ErrStopping, s, grace, derived)
 }
 
 func TestAScopeThatNobodyWaitedOnStillEnds(t *testing.T) {
-	s, _ := beneath(context.Background())
+	s, _ := newScope(context.Background())
 	s.End(scope.ErrStopping)
-	causes(t, scope.ErrStopping, s)
+	expectCause(t, scope.ErrStopping, s)
 	<-s.Done()
 }
 
 func TestAScopeEndsWithItsParentAndNotWithItsChild(t *testing.T) {
 	root, cancel := context.WithCancelCause(context.Background())
-	parent, _ := beneath(root)
-	first, _ := beneath(parent)
-	second, _ := beneath(parent)
+	parent, _ := newScope(root)
+	first, _ := newScope(parent)
+	second, _ := newScope(parent)
 	first.End(scope.ErrPaused)
-	causes(t, nil, parent, second)
+	expectCause(t, nil, parent, second)
 	cancel(scope.ErrStopping)
-	causes(t, scope.ErrStopping, parent, second)
-	causes(t, scope.ErrPaused, first)
+	expectCause(t, scope.ErrStopping, parent, second)
+	expectCause(t, scope.ErrPaused, first)
 }
 
 func TestEndingRacesSafelyWithFirstUse(t *testing.T) {
 	for range 1000 {
-		s, _ := beneath(context.Background())
+		s, _ := newScope(context.Background())
 		var wg sync.WaitGroup
 		wg.Go(func() { s.End(scope.ErrStopping) })
-		wg.Go(func() { <-s.Done(); causes(t, scope.ErrStopping, s) })
+		wg.Go(func() { <-s.Done(); expectCause(t, scope.ErrStopping, s) })
 		wg.Wait()
 	}
 }
 
 func TestATaskKeepsItsCallersValuesButNotItsCancellation(t *testing.T) {
-	s, o := beneath(context.WithValue(context.Background(), key("parent"), "mine"))
+	s, o := newScope(context.WithValue(context.Background(), key("parent"), "mine"))
 	request, cancel := context.WithTimeout(context.WithValue(s, key("request"), "mine"), 1<<40)
-	task := o.taskOf(request, t)
+	task := o.startTask(request, t)
 	cancel()
 	for _, ctx := range []context.Context{task, scope.Grace(task), scope.Grace(request)} {
-		causes(t, nil, ctx)
+		expectCause(t, nil, ctx)
 		if _, ok := ctx.Deadline(); ok || scopes.Of(ctx) != s {
 			t.Error("the context has the request's deadline, or not its scope")
 		}
@@ -132,21 +135,21 @@ func TestBothCausesMatchCanceledAndNotEachOther(t *testing.T) {
 }
 
 func TestGoSaysWhyItRefusesATask(t *testing.T) {
-	live, _ := beneath(context.Background())
-	ended, _ := beneath(context.Background())
+	live, _ := newScope(context.Background())
+	ended, _ := newScope(context.Background())
 	ended.End(scope.ErrStopping)
-	refusing, o := beneath(context.Background())
+	refusing, o := newScope(context.Background())
 	o.refusal = errors.New("not now")
 	for _, c := range []struct {
 		ctx  context.Context
 		task func(context.Context) error
 		want string
 	}{
-		{nil, idle, "belongs to no component"},
-		{context.Background(), idle, "belongs to no component"},
+		{nil, doNothing, "belongs to no component"},
+		{context.Background(), doNothing, "belongs to no component"},
 		{live, nil, "the function is nil"},
-		{ended, idle, "stopping"},
-		{refusing, idle, "not now"},
+		{ended, doNothing, "stopping"},
+		{refusing, doNothing, "not now"},
 	} {
 		if err := scope.Go(c.ctx, "a\nb", c.task); err == nil || !strings.Contains(err.Error(), `"a\nb": `) || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("the error is %v, want one that says %q", err, c.want)

@@ -25,24 +25,26 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// A measured is a runtime on fake time whose metrics can be read.
-type measured struct {
+// A measuredRuntime is a runtime whose metrics the test can read.
+type measuredRuntime struct {
 	*runtime.Runtime
 	t      *testing.T
 	reader *sdkmetric.ManualReader
 }
 
-func measure(t *testing.T, test func(measured)) {
+// withMetrics runs a test on fake time, with a new measuredRuntime.
+func withMetrics(t *testing.T, test func(measuredRuntime)) {
 	synctest.Test(t, func(t *testing.T) {
-		m := measured{runtime.New(runtime.WithLogger(slog.New(slog.DiscardHandler))), t, sdkmetric.NewManualReader()}
+		m := measuredRuntime{runtime.New(runtime.WithLogger(slog.New(slog.DiscardHandler))), t, sdkmetric.NewManualReader()}
 		defer m.Abort()
 		check.NoError(m.t, metrics.Record(m.Runtime, sdkmetric.NewMeterProvider(sdkmetric.WithReader(m.reader))))
 		test(m)
 	})
 }
 
-// series returns each value, or a histogram's sum, by its name and attributes without "curtain.".
-func (m measured) series() map[string]float64 {
+// series collects the metrics. A key is a name and attributes without the prefix "curtain.", such as
+// "state state=new". A histogram's value is its sum.
+func (m measuredRuntime) series() map[string]float64 {
 	synctest.Wait()
 	var collected metricdata.ResourceMetrics
 	check.NoError(m.t, m.reader.Collect(context.Background(), &collected))
@@ -73,7 +75,8 @@ func (m measured) series() map[string]float64 {
 	return all
 }
 
-func (m measured) expect(want map[string]float64) {
+// expectSeries fails the test unless each of these series exists and has the value.
+func (m measuredRuntime) expectSeries(want map[string]float64) {
 	m.t.Helper()
 	all := m.series()
 	for name, value := range want {
@@ -84,16 +87,16 @@ func (m measured) expect(want map[string]float64) {
 }
 
 func TestStatesDurationsAndTimeoutsAreRecorded(t *testing.T) {
-	measure(t, func(m measured) {
+	withMetrics(t, func(m measuredRuntime) {
 		m.Add("slow", runtime.Hooks{OnStop: func(context.Context) error { time.Sleep(2 * time.Second); return nil }}, runtime.Phase(1))
 		m.Add("stuck", runtime.Hooks{OnStop: func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }}, runtime.Phase(2))
-		m.expect(map[string]float64{"state state=new": 1, "state state=running": 0})
+		m.expectSeries(map[string]float64{"state state=new": 1, "state state=running": 0})
 		check.NoError(m.t, m.Start(m.t.Context()))
-		m.expect(map[string]float64{"state state=new": 0, "state state=running": 1})
+		m.expectSeries(map[string]float64{"state state=new": 0, "state state=running": 1})
 		if m.Close(m.t.Context()) == nil {
 			m.t.Error("the stuck stop was not reported")
 		}
-		m.expect(map[string]float64{
+		m.expectSeries(map[string]float64{
 			"operation.duration operation=close,outcome=timeout,error.type=timeout":           12,
 			"phase.duration outcome=ok,phase=phase 1,verb=stop":                               2,
 			"component.duration component=slow,outcome=ok,verb=stop":                          2,
@@ -104,7 +107,7 @@ func TestStatesDurationsAndTimeoutsAreRecorded(t *testing.T) {
 }
 
 func TestActorsAreCountedUnderTheirComponent(t *testing.T) {
-	measure(t, func(m measured) {
+	withMetrics(t, func(m measuredRuntime) {
 		const members = 1000
 		ctx, carts := m.t.Context(), actors.NewGroup(func(int) actors.Actor[string] {
 			return actors.Func[string](func(_ context.Context, msg string) error {
@@ -122,13 +125,13 @@ func TestActorsAreCountedUnderTheirComponent(t *testing.T) {
 		m.Add("carts", carts)
 		check.NoError(m.t, m.Start(ctx))
 		tellAll("fail")
-		m.expect(map[string]float64{"dead_letters component=carts": members})
+		m.expectSeries(map[string]float64{"dead_letters component=carts": members})
 		tellAll("crash")
 		time.Sleep(time.Second)
 		check.NoError(m.t, m.Pause(ctx))
 		tellAll("wait")
 		tellAll("wait")
-		m.expect(map[string]float64{
+		m.expectSeries(map[string]float64{
 			"restarts component=carts":      members,
 			"actors component=carts":        members + 1, // and the group itself
 			"mailbox.depth component=carts": 2 * members,
@@ -140,7 +143,7 @@ func TestActorsAreCountedUnderTheirComponent(t *testing.T) {
 }
 
 func TestEndlessComponentNamesMakeBoundedSeries(t *testing.T) {
-	measure(t, func(m measured) {
+	withMetrics(t, func(m measuredRuntime) {
 		check.NoError(m.t, m.Start(m.t.Context()))
 		churn := func(prefix string) int {
 			for i := range 150 {
@@ -153,7 +156,7 @@ func TestEndlessComponentNamesMakeBoundedSeries(t *testing.T) {
 		if before, after := churn("a"), churn("bb"); after != before {
 			m.t.Errorf("the series grew from %d to %d", before, after)
 		}
-		m.expect(map[string]float64{"component.duration component=_other,outcome=ok,verb=stop": 0})
+		m.expectSeries(map[string]float64{"component.duration component=_other,outcome=ok,verb=stop": 0})
 	})
 }
 
@@ -172,7 +175,7 @@ func TestRecordRefusesWhatItCannotMeasure(t *testing.T) {
 }
 
 func TestMessagesAndTheirTimeAreCountedForEachComponentAndGroup(t *testing.T) {
-	measure(t, func(m measured) {
+	withMetrics(t, func(m measuredRuntime) {
 		sleeper := func(int) actors.Actor[time.Duration] {
 			return actors.Func[time.Duration](func(_ context.Context, d time.Duration) error { time.Sleep(d); return nil })
 		}

@@ -18,11 +18,12 @@ import (
 	"github.com/curtain/curtain/runtime"
 )
 
-// How long it takes is tested on fake time, here and in package tracing.
+// This test runs on real time. The tests of how long the Close takes run on fake time, in
+// exporter_test.go and in package tracing.
 func TestDeadOrSilentCollectorCostsCloseOneLogLine(t *testing.T) {
 	for name, endpoint := range map[string]func(*testing.T) string{
 		"dead":   func(t *testing.T) string { return "http://" + testenv.FreeAddrs(t, 1)[0] },
-		"silent": func(t *testing.T) string { return newCollector(t).URL },
+		"silent": func(t *testing.T) string { return newSilentCollector(t).URL },
 	} {
 		for _, protocol := range []string{"http/protobuf", "grpc"} {
 			t.Run(name+" "+protocol, func(t *testing.T) {

@@ -32,15 +32,16 @@ import (
 	"github.com/curtain/curtain/tracing/otlp"
 )
 
-// warnings collects what is logged for the rest of the test.
-func warnings(t *testing.T) *bytes.Buffer {
+// captureWarnings collects the default logger's warnings for the rest of the test.
+func captureWarnings(t *testing.T) *bytes.Buffer {
 	lines, before := new(bytes.Buffer), slog.Default()
 	slog.SetDefault(slog.New(slog.NewTextHandler(lines, &slog.HandlerOptions{Level: slog.LevelWarn})))
 	t.Cleanup(func() { slog.SetDefault(before) })
 	return lines
 }
 
-// newRecorder returns a collector's address, and a function that lists the kinds of request that it has had.
+// newRecorder starts a collector. The returned function lists the kinds of request so far, such as
+// "traces as json".
 func newRecorder(t *testing.T) (url string, requests func() string) {
 	var mu sync.Mutex
 	var seen []string
@@ -57,8 +58,8 @@ func newRecorder(t *testing.T) (url string, requests func() string) {
 	}
 }
 
-// live starts and closes a runtime that is traced and measured, as the manual shows.
-func live(t *testing.T) {
+// startAndCloseRuntime starts and closes a runtime that uses the global tracer and meter providers.
+func startAndCloseRuntime(t *testing.T) {
 	t.Helper()
 	rt := runtime.New(runtime.WithLogger(slog.New(slog.DiscardHandler)))
 	rt.Add("ledger", runtime.Hooks{})
@@ -90,8 +91,8 @@ func TestVariablesAreReadAsTheSpecificationSays(t *testing.T) {
 	} {
 		t.Run(c.variable+"="+c.value, func(t *testing.T) {
 			url, requests := newRecorder(t)
-			logged, shutdown := warnings(t), setup(t, url, c.variable, c.value)
-			live(t)
+			logged, shutdown := captureWarnings(t), setup(t, url, c.variable, c.value)
+			startAndCloseRuntime(t)
 			if err := shutdown(); err != nil || requests() != c.want {
 				t.Errorf("the collector got %q, want %q; %v", requests(), c.want, err)
 			}
@@ -108,7 +109,7 @@ func TestSeveralExportersEachGetTheSpans(t *testing.T) {
 	program.Env = append(os.Environ(), "CURTAIN_TEST_COLLECTOR="+url)
 	printed, err := program.Output()
 	if err != nil || !bytes.Contains(printed, []byte(`"Name":"close"`)) || !bytes.Contains(printed, []byte("curtain.operation.duration")) {
-		t.Errorf("%v; it printed %s", err, printed)
+		t.Errorf("%v; the program printed %s", err, printed)
 	}
 	if got, want := requests(), "metrics as x-protobuf, traces as x-protobuf"; got != want {
 		t.Errorf("the collector got %q, want %q", got, want)
@@ -121,7 +122,7 @@ func TestProgramThatExports(t *testing.T) {
 		t.Skip("another test runs this as a process of its own, to read what it prints")
 	}
 	shutdown := setup(t, url, "OTEL_TRACES_EXPORTER", "otlp,console", "OTEL_METRICS_EXPORTER", "otlp,console")
-	live(t)
+	startAndCloseRuntime(t)
 	check.NoError(t, shutdown())
 	os.Exit(0) // before the leak check, since the exporters' connections last as long as the collector
 }
@@ -138,9 +139,9 @@ func TestThePropagatorIsSetUnlessTheProgramHasOne(t *testing.T) {
 		{none, "none", "[]"},
 		{propagation.Baggage{}, "tracecontext", "[baggage]"},
 	} {
-		warnings(t)
+		captureWarnings(t)
 		otel.SetTextMapPropagator(c.before)
-		setup(t, "", "OTEL_PROPAGATORS", c.value, "OTEL_SDK_DISABLED", "true") // which leaves propagation on
+		setup(t, "", "OTEL_PROPAGATORS", c.value, "OTEL_SDK_DISABLED", "true") // a disabled SDK still propagates
 		if got := fmt.Sprint(slices.Sorted(slices.Values(otel.GetTextMapPropagator().Fields()))); got != c.want {
 			t.Errorf("%q gives the fields %s, want %s", c.value, got, c.want)
 		}
@@ -160,7 +161,7 @@ func TestARetryableAnswerLosesNothing(t *testing.T) {
 			}))
 			defer s.Close()
 			shutdown := setup(t, s.URL, "OTEL_METRICS_EXPORTER", "otlp")
-			live(t)
+			startAndCloseRuntime(t)
 			err := shutdown()
 			for _, path := range []string{"/v1/traces", "/v1/metrics"} {
 				if _, ok := accepted.Load(path); !ok || err != nil {
@@ -187,15 +188,15 @@ func TestGRPCTakesABareAddressAndRetries(t *testing.T) {
 	go collector.Serve(l) //nolint:errcheck // the export would fail
 	defer collector.Stop()
 	shutdown := setup(t, l.Addr().String(), "OTEL_EXPORTER_OTLP_PROTOCOL", "GRPC", "OTEL_EXPORTER_OTLP_INSECURE", "true", "OTEL_METRICS_EXPORTER", "otlp")
-	live(t)
+	startAndCloseRuntime(t)
 	if err := shutdown(); err != nil || accepted.Load() != 2 {
 		t.Errorf("%d of 2 exports were accepted: %v", accepted.Load(), err)
 	}
 }
 
 func TestASilentCollectorMakesShutdownSayThatMetricsWereLost(t *testing.T) {
-	shutdown := setup(t, newCollector(t).URL, "OTEL_TRACES_EXPORTER", "none", "OTEL_METRICS_EXPORTER", "otlp")
-	live(t)
+	shutdown := setup(t, newSilentCollector(t).URL, "OTEL_TRACES_EXPORTER", "none", "OTEL_METRICS_EXPORTER", "otlp")
+	startAndCloseRuntime(t)
 	if err := shutdown(); !errors.Is(err, context.DeadlineExceeded) || !strings.Contains(err.Error(), "metrics") {
 		t.Errorf("got %v", err)
 	}
@@ -206,7 +207,7 @@ func TestPrometheusCanScrapeAndATakenPortIsNamed(t *testing.T) {
 	host, port, _ := net.SplitHostPort(address)
 	setup(t, "", "OTEL_TRACES_EXPORTER", "none", "OTEL_METRICS_EXPORTER", "prometheus",
 		"OTEL_EXPORTER_PROMETHEUS_HOST", host, "OTEL_EXPORTER_PROMETHEUS_PORT", port)
-	live(t)
+	startAndCloseRuntime(t)
 	response, err := http.Get("http://" + address + "/metrics")
 	check.NoError(t, err)
 	defer response.Body.Close()

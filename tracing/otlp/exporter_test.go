@@ -10,12 +10,12 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 )
 
-// slow takes that long over each request.
-type slow time.Duration
+// A slowExporter takes its duration over each request.
+type slowExporter time.Duration
 
-func (slow) Shutdown(context.Context) error { return nil }
+func (slowExporter) Shutdown(context.Context) error { return nil }
 
-func (s slow) ExportSpans(ctx context.Context, _ []sdktrace.ReadOnlySpan) error {
+func (s slowExporter) ExportSpans(ctx context.Context, _ []sdktrace.ReadOnlySpan) error {
 	select {
 	case <-time.After(time.Duration(s)):
 		return nil
@@ -35,7 +35,7 @@ func TestShutdownWaitsOnlyForACollectorThatAnswers(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				e := newExporter(slow(c.request))
+				e := newExporter(slowExporter(c.request))
 				provider := sdktrace.NewTracerProvider(sdktrace.WithBatcher(e, sdktrace.WithMaxExportBatchSize(1)))
 				for range 3 {
 					_, span := provider.Tracer("test").Start(t.Context(), "span")

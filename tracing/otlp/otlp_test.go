@@ -53,8 +53,8 @@ func setup(t *testing.T, endpoint string, env ...string) (shutdown func() error)
 	return shutdown
 }
 
-// burst ends a root and n children at once, and returns the trace's id.
-func burst(n int, attrs ...attribute.KeyValue) string {
+// emitSpans ends a root span and n children at once, and returns the trace's id.
+func emitSpans(n int, attrs ...attribute.KeyValue) string {
 	tracer := otel.Tracer("test")
 	ctx, root := tracer.Start(context.Background(), "root")
 	defer root.End()
@@ -82,7 +82,7 @@ func TestSpansReachJaeger(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			shutdown := setup(t, c.endpoint, "OTEL_EXPORTER_OTLP_PROTOCOL", c.protocol, "OTEL_SERVICE_NAME", c.service)
-			id := burst(c.children, c.attrs...)
+			id := emitSpans(c.children, c.attrs...)
 			check.NoError(t, flush(t.Context()))
 			check.NoError(t, shutdown())
 			spans := jaeger.Search(t, cmp.Or(c.service, program), "root")
@@ -100,10 +100,10 @@ func flush(ctx context.Context) error {
 func TestVariablesTurnExportOff(t *testing.T) {
 	for name, value := range map[string]string{"OTEL_SDK_DISABLED": "TRUE", "OTEL_TRACES_EXPORTER": "none", "OTEL_TRACES_SAMPLER": "always_off"} {
 		t.Run(name, func(t *testing.T) {
-			collector := newCollector(t)
+			collector := newSilentCollector(t)
 			collector.answer()
 			shutdown := setup(t, collector.URL, name, value)
-			burst(1)
+			emitSpans(1)
 			if err := shutdown(); err != nil || collector.spans.Load() != 0 {
 				t.Errorf("shutdown: %v, with %d spans sent", err, collector.spans.Load())
 			}
@@ -134,16 +134,16 @@ func TestOptionsAddToTheProvider(t *testing.T) {
 	recorder := tracetest.NewSpanRecorder()
 	shutdown, err := otlp.Setup(sdktrace.WithSpanProcessor(recorder))
 	check.NoError(t, err)
-	burst(1)
+	emitSpans(1)
 	if err := shutdown(); err != nil || len(recorder.Ended()) != 2 {
 		t.Errorf("shutdown: %v, with %d spans recorded", err, len(recorder.Ended()))
 	}
 }
 
 func TestSlowCollectorLosesNothingAndHoldsUpNoSpan(t *testing.T) {
-	collector := newCollector(t)
+	collector := newSilentCollector(t)
 	shutdown := setup(t, collector.URL)
-	burst(10_000)
+	emitSpans(10_000)
 	collector.answer()
 	if err := errors.Join(flush(t.Context()), shutdown()); err != nil || collector.spans.Load() != 10_001 {
 		t.Errorf("%d of 10,001 spans arrived: %v", collector.spans.Load(), err)
@@ -151,9 +151,9 @@ func TestSlowCollectorLosesNothingAndHoldsUpNoSpan(t *testing.T) {
 }
 
 func TestFlushThatIsCutShortLosesNothing(t *testing.T) {
-	collector := newCollector(t)
+	collector := newSilentCollector(t)
 	shutdown := setup(t, collector.URL)
-	burst(1)
+	emitSpans(1)
 	ctx, cancel := context.WithCancel(t.Context())
 	go func() {
 		<-collector.asked
@@ -168,24 +168,24 @@ func TestFlushThatIsCutShortLosesNothing(t *testing.T) {
 	}
 }
 
-// A collector accepts requests, and is silent until it is told to answer.
-type collector struct {
+// A silentCollector accepts requests, and answers none until the test calls answer.
+type silentCollector struct {
 	*httptest.Server
-	asked  chan struct{}
-	answer func()
-	spans  atomic.Int64 // in the requests that it has answered
+	asked  chan struct{} // closed at the first request
+	answer func()        // ends the silence, for waiting requests too
+	spans  atomic.Int64  // how many spans the answered requests held
 }
 
-func newCollector(t *testing.T) *collector {
+func newSilentCollector(t *testing.T) *silentCollector {
 	answering := make(chan struct{})
-	c := &collector{asked: make(chan struct{}), answer: sync.OnceFunc(func() { close(answering) })}
+	c := &silentCollector{asked: make(chan struct{}), answer: sync.OnceFunc(func() { close(answering) })}
 	ask := sync.OnceFunc(func() { close(c.asked) })
 	c.Server = httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		ask()
 		select {
 		case <-answering:
-			// A span's name is field 5, and follows its length.
+			// In protobuf a span's name is the tag of field 5, the name's length, and the name.
 			c.spans.Add(int64(bytes.Count(body, []byte("\x2a\x04root")) + bytes.Count(body, []byte("\x2a\x05child"))))
 		case <-r.Context().Done():
 		}

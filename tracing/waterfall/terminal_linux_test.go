@@ -18,7 +18,7 @@ func TestTerminalGetsColourUnlessItDeclines(t *testing.T) {
 		t.Setenv("TERM", c.term)
 		t.Setenv("NO_COLOR", c.noColour)
 		screen, terminal := openTerminal(t)
-		run(t, terminal)
+		printThreeOperations(t, terminal)
 		line, err := bufio.NewReader(screen).ReadString('\n')
 		if err != nil || strings.Contains(line, "\x1b[36m█") != c.want {
 			t.Errorf("%+v: got %q, %v", c, line, err)
@@ -26,6 +26,7 @@ func TestTerminalGetsColourUnlessItDeclines(t *testing.T) {
 	}
 }
 
+// openTerminal opens a pseudo-terminal. What is written to terminal can be read from screen.
 func openTerminal(t *testing.T) (screen, terminal *os.File) {
 	open := func(name string) *os.File {
 		f, err := os.OpenFile(name, os.O_RDWR|unix.O_NOCTTY, 0)

@@ -28,8 +28,8 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// printed starts and closes a runtime on fake time, and returns the waterfall of the close.
-func printed(t *testing.T, add func(*runtime.Runtime, trace.Tracer)) string {
+// waterfallOfClose starts and closes a runtime on fake time, and returns the waterfall of the close.
+func waterfallOfClose(t *testing.T, add func(*runtime.Runtime, trace.Tracer)) string {
 	var out strings.Builder
 	synctest.Test(t, func(t *testing.T) {
 		provider := sdktrace.NewTracerProvider(waterfall.To(&out, phases.KindClose))
@@ -43,6 +43,7 @@ func printed(t *testing.T, add func(*runtime.Runtime, trace.Tracer)) string {
 	return out.String()
 }
 
+// stopsIn returns a component whose Stop sleeps for d, and returns err.
 func stopsIn(d time.Duration, err error) runtime.Component {
 	return runtime.Hooks{OnStop: func(context.Context) error {
 		time.Sleep(d)
@@ -51,7 +52,7 @@ func stopsIn(d time.Duration, err error) runtime.Component {
 }
 
 func TestBarsAreAlignedAndSayWhoHeldUpEachPhase(t *testing.T) {
-	got := printed(t, func(rt *runtime.Runtime, tracer trace.Tracer) {
+	got := waterfallOfClose(t, func(rt *runtime.Runtime, tracer trace.Tracer) {
 		rt.Add("cache", stopsIn(time.Minute, nil), runtime.Phase(1))
 		rt.Add("台帳", stopsIn(100*time.Millisecond, errors.New("disk full")), runtime.Phase(100))
 		rt.Add("mailer", runtime.Hooks{OnStop: func(ctx context.Context) error {
@@ -77,8 +78,8 @@ func TestBarsAreAlignedAndSayWhoHeldUpEachPhase(t *testing.T) {
 	}
 }
 
-func TestCrowdedPhaseShowsItsSlowestAndItsFailures(t *testing.T) {
-	got := printed(t, func(rt *runtime.Runtime, _ trace.Tracer) {
+func TestALargePhaseShowsItsSlowestComponentsAndItsFailures(t *testing.T) {
+	got := waterfallOfClose(t, func(rt *runtime.Runtime, _ trace.Tracer) {
 		rt.Add("broken", stopsIn(0, errors.New("no")), runtime.Phase(1))
 		for i := range 900 {
 			rt.Add(fmt.Sprint("c", i), stopsIn(time.Duration(i+1)*time.Millisecond, nil), runtime.Phase(1))
@@ -92,7 +93,7 @@ func TestCrowdedPhaseShowsItsSlowestAndItsFailures(t *testing.T) {
 }
 
 func TestNamesStayTextAndAreCutToFit(t *testing.T) {
-	got := printed(t, func(rt *runtime.Runtime, tracer trace.Tracer) {
+	got := waterfallOfClose(t, func(rt *runtime.Runtime, tracer trace.Tracer) {
 		rt.Add("c", runtime.Hooks{OnStop: func(ctx context.Context) error {
 			_, span := tracer.Start(ctx, "a\n\x1b[2J\u202e"+strings.Repeat("長", 100))
 			span.End()
@@ -105,7 +106,8 @@ func TestNamesStayTextAndAreCutToFit(t *testing.T) {
 	}
 }
 
-func run(t *testing.T, w io.Writer) {
+// printThreeOperations starts, pauses and closes an empty runtime that prints its waterfalls to w.
+func printThreeOperations(t *testing.T, w io.Writer) {
 	rt := runtime.New(runtime.WithTracerProvider(sdktrace.NewTracerProvider(waterfall.To(w))), runtime.WithLogger(slog.New(slog.DiscardHandler)))
 	check.NoError(t, rt.Start(t.Context()), rt.Pause(t.Context()), rt.Close(t.Context()))
 }
@@ -114,7 +116,7 @@ func TestFileGetsEveryOperationAndNoColour(t *testing.T) {
 	file, err := os.Create(filepath.Join(t.TempDir(), "log"))
 	check.NoError(t, err)
 	defer file.Close()
-	run(t, file)
+	printThreeOperations(t, file)
 	got, _ := os.ReadFile(file.Name())
 	if strings.Count(string(got), "\n") != 3 || strings.Contains(string(got), "\x1b") {
 		t.Errorf("want three plain lines, got %q", got)
@@ -124,7 +126,7 @@ func TestFileGetsEveryOperationAndNoColour(t *testing.T) {
 func TestNilWriterIsReportedAndFailsNoOperation(t *testing.T) {
 	var reported error
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { reported = err }))
-	run(t, nil)
+	printThreeOperations(t, nil)
 	if reported == nil || !strings.Contains(reported.Error(), "writer is nil") {
 		t.Errorf("reported %v", reported)
 	}
@@ -137,7 +139,7 @@ func (cart) Receive(context.Context, int) error { time.Sleep(100 * time.Millisec
 func (cart) OnStop(context.Context) error       { time.Sleep(100 * time.Millisecond); return nil }
 
 func TestAnActorComponentShowsItsFiguresAndItsSlowestActors(t *testing.T) {
-	got := printed(t, func(rt *runtime.Runtime, _ trace.Tracer) {
+	got := waterfallOfClose(t, func(rt *runtime.Runtime, _ trace.Tracer) {
 		carts := actors.NewGroup(func(string) actors.Actor[int] { return cart{} })
 		rt.Add("carts", carts)
 		rt.Add("shoppers", runtime.Hooks{OnStop: func(ctx context.Context) error {
