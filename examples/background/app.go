@@ -19,7 +19,7 @@ import (
 
 var warnings = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 
-// An item is one entry of the feed. They are numbered from 1.
+// An item is one entry of the feed. Items are numbered from 1.
 type item struct{ Number int64 }
 
 // An app has no code of its own for going to the background.
@@ -87,7 +87,7 @@ func (a *app) beat(context.Context) error {
 	return nil
 }
 
-// catchUp waits until the app has seen that item, unless it is not running.
+// catchUp waits until the app has seen that item, or until the app is not running.
 func (a *app) catchUp(number int64) {
 	for a.rt.IsRunning() && a.seen.Load() < number {
 		time.Sleep(time.Millisecond)

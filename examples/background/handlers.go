@@ -79,7 +79,7 @@ func (j *journal) handle(it item) error {
 	return err
 }
 
-// verify reads the journal back. It must have every item once, in order.
+// verify reads the journal back. The journal must have every item once, in order.
 func (j *journal) verify(out io.Writer, published int64) error {
 	text, err := os.ReadFile(j.path)
 	if err != nil {

@@ -14,7 +14,7 @@ import (
 
 // A feedServer streams items, from any point in the past.
 type feedServer struct {
-	sockets atomic.Int64 // that are open
+	sockets atomic.Int64 // how many WebSockets are open
 
 	mu    sync.Mutex
 	count int64
@@ -31,7 +31,7 @@ func (f *feedServer) publish() {
 	f.news = make(chan struct{})
 }
 
-// latest returns the number of the newest item, and a channel that is closed when there is a newer.
+// latest returns the number of the newest item, and a channel that is closed at the next item.
 func (f *feedServer) latest() (int64, <-chan struct{}) {
 	f.mu.Lock()
 	defer f.mu.Unlock()

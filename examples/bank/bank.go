@@ -28,7 +28,7 @@ type Account struct {
 type Change struct {
 	Amount   int
 	Payee    string
-	Incoming bool // it is the second half of a transfer
+	Incoming bool // the change is the second half of a transfer
 	Reply    actors.Reply[Account]
 }
 
@@ -52,7 +52,7 @@ func openBank(ctx context.Context, path string) (*bank, error) {
 // handle is one transaction: the payer's new balance and the tell to the payee commit together.
 func (b *bank) handle(ctx context.Context, _ string, a *Account, c Change) error {
 	if a.Balance += c.Amount; a.Balance < 0 {
-		return errOverdrawn // and the balance is as it was
+		return errOverdrawn // an error discards the change to the balance
 	}
 	if c.Incoming {
 		a.Received++

@@ -21,7 +21,7 @@ const (
 	accounts       = 20
 	openingBalance = 1000
 	kills          = 10
-	inFlight       = 50 // transfers
+	inFlight       = 50 // how many transfers may be unanswered at once
 	childVariable  = "BANK_DATABASE"
 )
 
@@ -86,12 +86,13 @@ func changeAll(ctx context.Context, path string, c Change) (total Account, err e
 type client struct {
 	path         string
 	lastID       int
-	unanswered   map[int]string // each one's line
+	unanswered   map[int]string // the line of each transfer, by id
 	acknowledged int
 }
 
-// run starts a child, and repeats the unanswered transfers. It makes new ones until
-// so many have been answered, and then kills the child. With none, the child ends in order.
+// run starts a child, and repeats the unanswered transfers. It then makes new transfers, and kills the
+// child after killAfter answers. If killAfter is 0, the child gets no new transfers and exits in
+// order.
 func (c *client) run(ctx context.Context, killAfter int) error {
 	self, err := os.Executable()
 	child := exec.CommandContext(ctx, self)

@@ -21,6 +21,8 @@ type client struct {
 	lines *bufio.Scanner
 }
 
+// serve starts the chat server. The returned function connects a client, and sends the client's first
+// line.
 func serve(t *testing.T) (*runtimetest.Runtime, func(hello string) client) {
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
@@ -44,8 +46,9 @@ func serve(t *testing.T) (*runtimetest.Runtime, func(hello string) client) {
 	}
 }
 
-// hears reads lines. The connection's end reads as "".
-func (c client) hears(lines ...string) {
+// expectLines ends the test unless the client receives these lines next. The connection's end reads as
+// "".
+func (c client) expectLines(lines ...string) {
 	c.Helper()
 	for _, want := range lines {
 		if c.lines.Scan(); c.lines.Text() != want || c.lines.Err() != nil {
@@ -57,32 +60,32 @@ func (c client) hears(lines ...string) {
 func TestALineReachesItsRoomAlone(t *testing.T) {
 	_, dial := serve(t)
 	ann := dial("ann lobby")
-	ann.hears("* ann joined")
+	ann.expectLines("* ann joined")
 	bob, eve := dial("bob lobby"), dial("eve")
-	eve.hears("* first send your name and a room")
+	eve.expectLines("* first send your name and a room")
 	fmt.Fprintln(eve, "eve attic")
-	eve.hears("* eve joined")
+	eve.expectLines("* eve joined")
 	fmt.Fprintln(bob, "hi\x1b")
-	ann.hears("* bob joined", "bob: hi")
+	ann.expectLines("* bob joined", "bob: hi")
 	bob.Close()
-	ann.hears("* bob left")
+	ann.expectLines("* bob left")
 	fmt.Fprintln(eve, "anyone?")
-	eve.hears("eve: anyone?")
+	eve.expectLines("eve: anyone?")
 }
 
 func TestAShutdownDeliversEveryLineThatWasRead(t *testing.T) {
 	rt, dial := serve(t)
 	ann := dial("ann lobby")
-	ann.hears("* ann joined")
+	ann.expectLines("* ann joined")
 	bob := dial("bob lobby")
-	ann.hears("* bob joined")
+	ann.expectLines("* bob joined")
 	fmt.Fprint(bob, strings.Repeat("hi\n", 500)) // one segment, so to read one line is to read all
-	ann.hears("bob: hi")
+	ann.expectLines("bob: hi")
 	if err := rt.Close(t.Context()); err != nil {
 		t.Fatal(err)
 	}
 	for range 499 {
-		ann.hears("bob: hi")
+		ann.expectLines("bob: hi")
 	}
-	ann.hears("* goodbye", "")
+	ann.expectLines("* goodbye", "")
 }

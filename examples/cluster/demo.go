@@ -20,8 +20,8 @@ import (
 	"github.com/curtain/curtain/runtime"
 )
 
-// breather is the time between two steps of the demonstration.
-const breather = 300 * time.Millisecond
+// stepGap is the time between two steps of the demonstration.
+const stepGap = 300 * time.Millisecond
 
 func demonstrate(ctx context.Context) error {
 	server, err := etcdtest.Start(ctx)
@@ -38,7 +38,7 @@ func demonstrate(ctx context.Context) error {
 	}
 	defer os.RemoveAll(dir)
 
-	// This process only calls.
+	// This process hosts no counters, and only sends requests.
 	node := newNode(server.Endpoint)
 	traffic := &traffic{counters: cluster.Remote[int, Add](node, "counter")}
 	rt := runtime.New(quiet)
@@ -49,7 +49,8 @@ func demonstrate(ctx context.Context) error {
 	}
 	rt.Add("cluster", node)
 	rt.Add("traffic", runtime.Func(traffic.run), runtime.Phase(phases.Ingress)) // first to stop
-	defer rt.Close(ctx)                                                         // for an early return, whose own error matters more
+	// This Close is for an early return, whose own error matters more.
+	defer rt.Close(ctx)
 	if err := rt.Start(ctx); err != nil {
 		return err
 	}
@@ -60,8 +61,8 @@ func demonstrate(ctx context.Context) error {
 		return err
 	}
 	killed := time.Now()
-	time.Sleep(breather)
-	if err := rt.StopComponent(ctx, "traffic"); err != nil { // which waits for the requests in hand
+	time.Sleep(stepGap)
+	if err := rt.StopComponent(ctx, "traffic"); err != nil { // waits for the requests in flight
 		return err
 	}
 	fmt.Printf("every key had answered %v after the kill, with a TTL of %v\n", time.Since(killed).Round(100*time.Millisecond), ttl)
@@ -75,11 +76,12 @@ func demonstrate(ctx context.Context) error {
 
 func nodeName(i int) string { return fmt.Sprint("node ", i+1) }
 
+// restartEach stops each node with SIGTERM and starts it again, one node at a time.
 func restartEach(ctx context.Context, rt *runtime.Runtime) error {
-	defer time.Sleep(breather)
+	defer time.Sleep(stepGap)
 	for i := range 3 {
 		for _, step := range []func(context.Context, string) error{rt.StopComponent, rt.StartComponent} {
-			time.Sleep(breather)
+			time.Sleep(stepGap)
 			if err := errors.Join(ctx.Err(), step(ctx, nodeName(i))); err != nil {
 				return err
 			}
@@ -88,7 +90,7 @@ func restartEach(ctx context.Context, rt *runtime.Runtime) error {
 	return nil
 }
 
-// A process is a node in a process of its own, as a component of this one.
+// A process is a node in a process of its own, as a component of the demonstration.
 type process struct {
 	name   string
 	args   []string
@@ -123,7 +125,7 @@ func (p *process) kill() error {
 	if err := p.cmd.Process.Kill(); err != nil {
 		return err
 	}
-	_ = p.cmd.Wait() // it says that the process was killed
+	_ = p.cmd.Wait() // the error says only that the process was killed
 	fmt.Printf("%s was killed with SIGKILL\n", p.name)
 	return nil
 }

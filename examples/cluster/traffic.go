@@ -46,8 +46,8 @@ func (t *traffic) run(ctx context.Context) error {
 	return nil
 }
 
-// add repeats a request that was in flight when its node died. The idempotency
-// key makes that safe, whether or not the node had committed it.
+// add adds n to a counter, and repeats a request that was in flight when its node died. The
+// idempotency key makes the repeat safe, whether or not the node had committed the request.
 func add(ctx context.Context, counter *actors.Ref[Add], n int) (int, error) {
 	ctx = durable.WithIdempotencyKey(ctx, rand.Text())
 	for {
@@ -58,7 +58,7 @@ func add(ctx context.Context, counter *actors.Ref[Add], n int) (int, error) {
 	}
 }
 
-// A tally sets what was sent beside what the counters have.
+// A tally compares the requests that were sent with the counts that the counters have.
 type tally struct{ sent, answered, duplicated, lost int }
 
 func (t *traffic) tally(ctx context.Context) (sum tally, _ error) {

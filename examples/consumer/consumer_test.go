@@ -19,7 +19,7 @@ import (
 
 var errDisk = errors.New("the disk is full")
 
-// A disk takes 10 ms for each batch, and fails one of them.
+// A disk takes 10 ms for each batch, and fails the batch whose number is failAt.
 type disk struct {
 	lines           []string
 	batches, failAt int
@@ -38,7 +38,8 @@ func (*disk) Sync() error { return nil }
 
 const recordSize = len("0000012\n")
 
-func fill(t *testing.T, records int) queue {
+// newQueue writes a queue with that many records. The last record is not a number.
+func newQueue(t *testing.T, records int) queue {
 	var text strings.Builder
 	for n := range records - 1 {
 		fmt.Fprintf(&text, "%07d\n", n)
@@ -50,6 +51,7 @@ func fill(t *testing.T, records int) queue {
 	return queue(path)
 }
 
+// consume runs the consumer for d, closes it, and returns how many records are committed.
 func consume(t *testing.T, q queue, out *disk, d time.Duration) (committed int) {
 	rt := runtimetest.New(t)
 	assemble(rt.Runtime, q, out)
@@ -65,19 +67,21 @@ func consume(t *testing.T, q queue, out *disk, d time.Duration) (committed int) 
 	return int(offset) / recordSize
 }
 
-func distinct(lines []string) int { return len(slices.Compact(slices.Sorted(slices.Values(lines)))) }
+func countDistinct(lines []string) int {
+	return len(slices.Compact(slices.Sorted(slices.Values(lines))))
+}
 
 func TestStopsUnderLoadLoseAndRepeatNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const records = 20_001
-		q, out, runs := fill(t, records), new(disk), 0
+		q, out, runs := newQueue(t, records), new(disk), 0
 		for ; len(out.lines) < records; runs++ {
 			if committed := consume(t, q, out, 15*time.Millisecond); committed != len(out.lines) {
 				t.Fatalf("%d records are committed, and %d written", committed, len(out.lines))
 			}
 		}
-		if runs < 3 || len(out.lines) != records || distinct(out.lines) != records {
-			t.Errorf("%d runs wrote %d lines, %d distinct", runs, len(out.lines), distinct(out.lines))
+		if runs < 3 || len(out.lines) != records || countDistinct(out.lines) != records {
+			t.Errorf("%d runs wrote %d lines, %d distinct", runs, len(out.lines), countDistinct(out.lines))
 		}
 		if !slices.Contains(out.lines, "12: [2 2 3]\n") || !slices.Contains(out.lines, "\"rubbish\": rejected\n") {
 			t.Error("the results are wrong")
@@ -87,7 +91,7 @@ func TestStopsUnderLoadLoseAndRepeatNothing(t *testing.T) {
 
 func TestASmallBatchIsCommittedInTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		q, rt := fill(t, 3), runtimetest.New(t)
+		q, rt := newQueue(t, 3), runtimetest.New(t)
 		assemble(rt.Runtime, q, new(disk))
 		if err := rt.Start(t.Context()); err != nil {
 			t.Fatal(err)
@@ -102,17 +106,17 @@ func TestASmallBatchIsCommittedInTime(t *testing.T) {
 func TestNothingIsCommittedBeyondAFailedWrite(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const records = 3000
-		q, out := fill(t, records), &disk{failAt: 2}
+		q, out := newQueue(t, records), &disk{failAt: 2}
 		rt := runtime.New(runtime.WithLogger(slog.New(slog.DiscardHandler)))
 		assemble(rt, q, out)
 		if err := rt.Start(context.Background()); err != nil {
 			t.Fatal(err)
 		}
 		if <-rt.Done(); !errors.Is(rt.Err(), errDisk) {
-			t.Fatalf("it closed with %v", rt.Err())
+			t.Fatalf("the runtime closed with %v", rt.Err())
 		}
-		if committed := consume(t, q, out, time.Minute); committed != records || distinct(out.lines) != records {
-			t.Errorf("the next run left %d committed and %d written", committed, distinct(out.lines))
+		if committed := consume(t, q, out, time.Minute); committed != records || countDistinct(out.lines) != records {
+			t.Errorf("the next run left %d committed and %d written", committed, countDistinct(out.lines))
 		}
 	})
 }

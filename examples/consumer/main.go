@@ -44,6 +44,6 @@ func assemble(rt *runtime.Runtime, q queue, out store) {
 
 	rt.Add("writer", results)
 	rt.Add("workers", workers)
-	// A pause would have it read again what is still in the mailboxes.
+	// A pause would make the poller read again what is still in the mailboxes.
 	rt.Add("poller", runtime.Func(func(ctx context.Context) error { return q.follow(ctx, workers.Tell) }), runtime.NotPauseable())
 }

@@ -32,14 +32,14 @@ type (
 func (result) forWriter() {}
 func (timeUp) forWriter() {}
 
-// A writer writes results in batches, and commits behind them.
+// A writer writes results in batches, and commits the offset after each batch.
 type writer struct {
 	queue queue
 	out   store
 	batch []result
 
-	offset  int64           // all before it has been written
-	written map[int64]int64 // the records beyond it that have been too, as workers finish in any order
+	offset  int64           // every record before this offset has been written
+	written map[int64]int64 // the start and end of each later record that is written, as workers finish in any order
 }
 
 func (w *writer) OnStart(context.Context) (err error) {
@@ -57,7 +57,7 @@ func (w *writer) Receive(ctx context.Context, msg writerMessage) error {
 		}
 	}
 	if err := w.flush(); err != nil {
-		panic(err) // an error would fail one message, and this fails the writer
+		panic(err) // an error would fail only this message, and a panic fails the writer
 	}
 	return nil
 }

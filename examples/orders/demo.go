@@ -63,7 +63,7 @@ func (c *customers) shop(url string, closed <-chan struct{}) {
 			continue
 		}
 		if errors.Is(err, syscall.ECONNREFUSED) {
-			return // the shop has shut
+			return // the service has stopped listening
 		}
 		select {
 		case <-time.After(5 * time.Millisecond):

@@ -65,7 +65,7 @@ func run(ctx context.Context) error {
 	s := newService(*addr, *journalPath, *stuck)
 	accepted, err := operate(ctx, s)
 	if *stuck && errors.Is(err, context.DeadlineExceeded) {
-		err = nil // it was asked for, and the log has explained it
+		err = nil // -stuck asks for this timeout, and the log has explained it
 	}
 	if exporting && s.journal.closedIn.IsValid() {
 		fmt.Println("trace", s.journal.closedIn)
@@ -82,7 +82,7 @@ func operate(ctx context.Context, s *service) (accepted int, err error) {
 		g         errgroup.Group
 	)
 	g.Go(func() error { return s.rt.Run(ctx) })
-	if s.rt.AwaitRunning(ctx) == nil { // otherwise it has closed, and Run says why
+	if s.rt.AwaitRunning(ctx) == nil { // otherwise the runtime has closed, and Run says why
 		fmt.Printf("taking orders at %s/orders\n", s.url())
 		if !*serve {
 			g.Go(func() error { return demonstrate(ctx, s, &customers) })

@@ -34,7 +34,7 @@ func TestOrders(t *testing.T) {
 // A program is the path of the example's binary.
 type program string
 
-// command leaves out the variables of the test's own environment that would change the program.
+// command prepares the program, without the environment variables that would change what it does.
 func (p program) command(t *testing.T, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(t.Context(), string(p), args...)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
@@ -43,8 +43,8 @@ func (p program) command(t *testing.T, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// demonstration checks that a run ends well, and returns what it printed.
-func (p program) demonstration(t *testing.T, endpoint string, args ...string) string {
+// runDemonstration runs the program, checks that no order was lost, and returns the output.
+func (p program) runDemonstration(t *testing.T, endpoint string, args ...string) string {
 	cmd := p.command(t, args...)
 	cmd.Env = append(cmd.Env, "OTEL_EXPORTER_OTLP_ENDPOINT="+endpoint, "OTEL_SERVICE_NAME=orders")
 	out, err := cmd.CombinedOutput()
@@ -57,7 +57,7 @@ func (p program) demonstration(t *testing.T, endpoint string, args ...string) st
 
 func (p program) losesNothing(t *testing.T) {
 	path := t.TempDir() + "/journal"
-	out := p.demonstration(t, "", "-journal", path)
+	out := p.runDemonstration(t, "", "-journal", path)
 	orders, err := readJournal(path)
 	if err != nil {
 		t.Fatal(err)
@@ -69,10 +69,10 @@ func (p program) losesNothing(t *testing.T) {
 	}
 }
 
-// shutdownTrace reads the trace whose id the program prints.
+// shutdownTrace runs the demonstration with Jaeger, and returns the trace whose id the program prints.
 func (p program) shutdownTrace(t *testing.T, args ...string) testenv.Spans {
 	jaeger := testenv.Jaeger(t)
-	out := p.demonstration(t, jaeger.HTTP, args...)
+	out := p.runDemonstration(t, jaeger.HTTP, args...)
 	id := regexp.MustCompile(`(?m)^trace (\w{32})$`).FindStringSubmatch(out)
 	if id == nil {
 		t.Fatalf("no trace id in:\n%s", out)
@@ -126,7 +126,7 @@ func (p program) failsIfTheJournalDoesNotMatch(t *testing.T) {
 	if err := os.Remove(s.journal); err != nil {
 		t.Fatal(err)
 	}
-	if err := s.end(os.Interrupt); err == nil || !strings.Contains(s.output(), "accepted 1, journaled 0, lost 1\n") {
+	if err := s.signalAndWait(os.Interrupt); err == nil || !strings.Contains(s.output(), "accepted 1, journaled 0, lost 1\n") {
 		t.Errorf("%v:\n%s", err, s.output())
 	}
 }
@@ -143,7 +143,7 @@ func (p program) servesUntilCtrlC(t *testing.T) {
 	if err := post(url + "/orders"); err == nil {
 		t.Error("an empty order was accepted")
 	}
-	if err := s.end(os.Interrupt); err != nil || !strings.HasSuffix(s.output(), "accepted 1, journaled 1, lost 0\n") {
+	if err := s.signalAndWait(os.Interrupt); err != nil || !strings.HasSuffix(s.output(), "accepted 1, journaled 1, lost 0\n") {
 		t.Errorf("%v:\n%s", err, s.output())
 	}
 }

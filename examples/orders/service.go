@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	followers phases.Phase = 100 // they act on what the ledger has recorded
+	followers phases.Phase = 100 // the phase of the actors that act on what the ledger has recorded
 
 	stopTimeout = 2 * time.Second
 	budget      = 6 * time.Second

@@ -39,11 +39,11 @@ var moments = []struct {
 		wait(300 * time.Microsecond)
 	}},
 	{"under load", func(s *server, wait func(time.Duration)) {
-		s.load()
+		s.startLoad()
 		wait(150 * time.Millisecond)
 	}},
 	{"paused", func(s *server, wait func(time.Duration)) {
-		url := s.load()
+		url := s.startLoad()
 		wait(50 * time.Millisecond)
 		if err := post(url + "/pause"); err != nil {
 			s.t.Error(err)
@@ -51,7 +51,7 @@ var moments = []struct {
 		wait(50 * time.Millisecond)
 	}},
 	{"pausing and resuming", func(s *server, wait func(time.Duration)) {
-		url := s.load()
+		url := s.startLoad()
 		s.clients.Go(func() {
 			for post(url+"/pause") == nil && post(url+"/resume") == nil {
 				time.Sleep(time.Millisecond)
@@ -71,12 +71,12 @@ func (p program) survivesSIGTERM(t *testing.T) {
 			s := p.serve(t)
 			m.reach(s, func(most time.Duration) { time.Sleep(time.Duration(random.Int64N(int64(most)))) })
 			signalled := time.Now()
-			err := s.end(syscall.SIGTERM)
+			err := s.signalAndWait(syscall.SIGTERM)
 			slowest, orders = max(slowest, time.Since(signalled)), orders+len(s.acknowledged)
 
 			_, noJournal := os.Stat(s.journal)
 			if s.cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() == syscall.SIGTERM && noJournal != nil {
-				tooEarly++ // it came before Run, when nothing had been opened
+				tooEarly++ // the signal came before Run, when nothing had been opened
 			} else if err != nil {
 				t.Errorf("%v:\n%s", err, s.output())
 			}
@@ -130,7 +130,7 @@ func (s *server) Write(p []byte) (int, error) {
 	return s.printed.Write(p)
 }
 
-// output is for after the exit.
+// output returns what the program printed. Call it only after the exit.
 func (s *server) output() string { return s.printed.String() }
 
 func (s *server) alive() bool {
@@ -142,8 +142,8 @@ func (s *server) alive() bool {
 	}
 }
 
-// load places orders from several clients, from when the server is up until it exits.
-func (s *server) load() (url string) {
+// startLoad waits until the server is up, and starts clients that place orders until the server exits.
+func (s *server) startLoad() (url string) {
 	url = <-s.url
 	for range 4 {
 		s.clients.Go(func() {
@@ -153,7 +153,7 @@ func (s *server) load() (url string) {
 					s.acknowledged = append(s.acknowledged, o)
 					s.mu.Unlock()
 				} else if errors.Is(err, syscall.ECONNREFUSED) {
-					return // the port may be another's next
+					return // another process may get the port next
 				}
 			}
 		})
@@ -161,8 +161,9 @@ func (s *server) load() (url string) {
 	return url
 }
 
-// end sends the signal and, as an init system would, kills the process if it outlasts its budget.
-func (s *server) end(signal os.Signal) error {
+// signalAndWait sends the signal and waits for the exit. As an init system would, it kills a process
+// that outlasts the budget.
+func (s *server) signalAndWait(signal os.Signal) error {
 	if err := s.cmd.Process.Signal(signal); err != nil {
 		s.t.Error(err)
 	}
@@ -172,6 +173,7 @@ func (s *server) end(signal os.Signal) error {
 	return s.err
 }
 
+// checkJournal checks that the journal has each acknowledged order exactly once.
 func (s *server) checkJournal() {
 	orders, err := readJournal(s.journal)
 	if err != nil {

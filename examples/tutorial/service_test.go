@@ -15,8 +15,8 @@ import (
 	"github.com/curtain/curtain/internal/testenv"
 )
 
-// patience bounds each wait, so that a failure is reported with the program's log.
-const patience = time.Minute
+// waitLimit bounds each wait, so that a failure is reported with the program's log.
+const waitLimit = time.Minute
 
 // A step is one of the programs, and the folder in which it keeps its files.
 type step struct {
@@ -26,6 +26,7 @@ type step struct {
 	args, env   []string
 }
 
+// build makes the test parallel, and compiles the step in a folder.
 func build(t *testing.T, folder string) *step {
 	t.Parallel()
 	return &step{t: t, binary: testenv.Build(t, "./"+folder), dir: t.TempDir()}
@@ -41,7 +42,7 @@ type service struct {
 	log strings.Builder
 }
 
-// run returns once the program has started.
+// run starts a process of the step, and returns once its runtime has started.
 func (st *step) run() *service {
 	addrs := testenv.FreeAddrs(st.t, 2)
 	args := append([]string{"-addr", addrs[0]}, st.args...)
@@ -55,7 +56,7 @@ func (st *step) run() *service {
 	if err := s.cmd.Start(); err != nil {
 		st.t.Fatal(err)
 	}
-	st.t.Cleanup(func() { _ = s.cmd.Wait() }) // the test's context has killed it, if it still ran
+	st.t.Cleanup(func() { _ = s.cmd.Wait() }) // the test's context has killed the process, if it still ran
 	s.awaitLog("INFO started")
 	return s
 }
@@ -75,7 +76,7 @@ func (s *service) logged() string {
 func (s *service) await(what string, happened func() bool) {
 	s.t.Helper()
 	for began := time.Now(); !happened(); time.Sleep(5 * time.Millisecond) {
-		if time.Since(began) > patience {
+		if time.Since(began) > waitLimit {
 			s.t.Fatalf("still waiting for %q; the log is:\n%s", what, s.logged())
 		}
 	}
@@ -107,7 +108,7 @@ func (s *service) kill() {
 	if err := s.cmd.Process.Kill(); err != nil {
 		s.t.Fatal(err)
 	}
-	_ = s.cmd.Wait() // it can only say that the process was killed
+	_ = s.cmd.Wait() // the error can only say that the process was killed
 }
 
 // call returns the text of the response, or of the error. The idempotency key may be empty.
@@ -117,7 +118,7 @@ func call(method, url, idempotencyKey string) string {
 		return err.Error()
 	}
 	request.Header.Set("Idempotency-Key", idempotencyKey)
-	response, err := (&http.Client{Timeout: patience}).Do(request)
+	response, err := (&http.Client{Timeout: waitLimit}).Do(request)
 	if err != nil {
 		return err.Error()
 	}
