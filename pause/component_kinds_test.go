@@ -78,7 +78,9 @@ func TestWhatEachOperationDoesToEachKindOfComponent(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				rt, ctx, c := pausetest.CloseAtEnd(t, runtime.New()), t.Context(), new(callLog)
+				rt := pausetest.CloseAtEnd(t, runtime.New())
+				ctx := t.Context()
+				c := new(callLog)
 				var opts []runtime.ComponentOption
 				if kind.option != nil {
 					opts = append(opts, kind.option)

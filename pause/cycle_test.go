@@ -43,7 +43,9 @@ func (c *client) Start(ctx context.Context) (err error) {
 func (c *client) Stop(context.Context) error { return c.conn.Close() }
 
 func TestEachRunGetsANewClientAndALiveContext(t *testing.T) {
-	rt, ctx, c := pausetest.CloseAtEnd(t, runtime.New()), t.Context(), &client{runs: []context.Context{}}
+	rt := pausetest.CloseAtEnd(t, runtime.New())
+	ctx := t.Context()
+	c := &client{runs: []context.Context{}}
 	rt.Add("client", c)
 	check.NoError(t, rt.Start(ctx))
 	for i := range 100 {
@@ -56,7 +58,8 @@ func TestEachRunGetsANewClientAndALiveContext(t *testing.T) {
 }
 
 func TestTenThousandCyclesLeaveGoroutinesDescriptorsAndHeapFlat(t *testing.T) {
-	rt, ctx := pausetest.CloseAtEnd(t, runtime.New()), t.Context()
+	rt := pausetest.CloseAtEnd(t, runtime.New())
+	ctx := t.Context()
 	var handled atomic.Int64
 	ledger := newCountingActor(&handled)
 	rt.Add("client", new(client), runtime.Phase(1))

@@ -21,7 +21,9 @@ import (
 func TestMain(m *testing.M) { pausetest.Main(m) }
 
 func TestAComponentRunsOnlyWhenNoHoldCoversIt(t *testing.T) {
-	rt, ctx, w := pausetest.CloseAtEnd(t, runtime.New()), t.Context(), new(pausetest.Worker)
+	rt := pausetest.CloseAtEnd(t, runtime.New())
+	ctx := t.Context()
+	w := new(pausetest.Worker)
 	rt.Add("worker", w)
 	rt.Add("heartbeat", runtime.Hooks{}, runtime.NotPauseable())
 	check.NoError(t, rt.Start(ctx), rt.Hold(ctx, "background"), rt.Hold(ctx, "offline"), rt.Hold(ctx, "offline"))
@@ -38,7 +40,9 @@ func TestAComponentRunsOnlyWhenNoHoldCoversIt(t *testing.T) {
 }
 
 func TestHoldSetBeforeStartKeepsComponentsFromStarting(t *testing.T) {
-	rt, ctx, w := pausetest.CloseAtEnd(t, runtime.New()), t.Context(), new(pausetest.Worker)
+	rt := pausetest.CloseAtEnd(t, runtime.New())
+	ctx := t.Context()
+	w := new(pausetest.Worker)
 	rt.Add("worker", w)
 	check.NoError(t, rt.Hold(ctx, "follower"), rt.Start(ctx))
 	if w.Starts.Load() != 0 || rt.IsRunning() {
@@ -49,7 +53,8 @@ func TestHoldSetBeforeStartKeepsComponentsFromStarting(t *testing.T) {
 }
 
 func TestHoldCanCoverOneGroup(t *testing.T) {
-	rt, ctx := pausetest.CloseAtEnd(t, runtime.New()), t.Context()
+	rt := pausetest.CloseAtEnd(t, runtime.New())
+	ctx := t.Context()
 	rt.Add("feed", runtime.Hooks{}, runtime.Group("network"))
 	rt.Add("sync", runtime.Hooks{}, runtime.Group("network", "battery"))
 	rt.Add("editor", runtime.Hooks{})
@@ -63,7 +68,8 @@ func TestHoldCanCoverOneGroup(t *testing.T) {
 }
 
 func TestMistakenHoldIsRefusedAndDoesNotStand(t *testing.T) {
-	rt, ctx := pausetest.CloseAtEnd(t, runtime.New()), t.Context()
+	rt := pausetest.CloseAtEnd(t, runtime.New())
+	ctx := t.Context()
 	check.NoError(t, rt.Start(ctx))
 	for want, err := range map[string]error{
 		"needs a reason": rt.Hold(ctx, ""),
@@ -91,7 +97,9 @@ func newCountingActor(handled *atomic.Int64, opts ...actors.Option) *actors.Ref[
 
 func TestCloseDrainsWaitingMessagesUnlessTheHoldIsStrict(t *testing.T) {
 	for _, strict := range []bool{false, true} {
-		rt, ctx, db := pausetest.CloseAtEnd(t, runtime.New()), t.Context(), new(pausetest.Worker)
+		rt := pausetest.CloseAtEnd(t, runtime.New())
+		ctx := t.Context()
+		db := new(pausetest.Worker)
 		var handled atomic.Int64
 		ledger := newCountingActor(&handled)
 		rt.Add("db", db)
@@ -111,7 +119,8 @@ func TestCloseDrainsWaitingMessagesUnlessTheHoldIsStrict(t *testing.T) {
 
 func TestSenderThatWaitsOnAPausedMailboxDoesNotHoldUpClose(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		rt, ctx := pausetest.CloseAtEnd(t, runtime.New()), t.Context()
+		rt := pausetest.CloseAtEnd(t, runtime.New())
+		ctx := t.Context()
 		var handled atomic.Int64
 		ledger := newCountingActor(&handled, actors.Capacity(1))
 		var request sync.WaitGroup
@@ -129,7 +138,9 @@ func TestSenderThatWaitsOnAPausedMailboxDoesNotHoldUpClose(t *testing.T) {
 func TestABurstOfHoldsAndReleasesEndsAsTheLastAsksWithoutACycleForEach(t *testing.T) {
 	for requests, wantStarts := range map[int]int64{100: 2, 101: 1} {
 		synctest.Test(t, func(t *testing.T) {
-			rt, ctx, w := pausetest.CloseAtEnd(t, runtime.New()), t.Context(), new(pausetest.Worker)
+			rt := pausetest.CloseAtEnd(t, runtime.New())
+			ctx := t.Context()
+			w := new(pausetest.Worker)
 			w.OnStop = pausetest.Sleeps(time.Second)
 			rt.Add("worker", w)
 			check.NoError(t, rt.Start(ctx))
@@ -158,7 +169,8 @@ func TestReleaseNeverOverridesAPauseAStopOrAClose(t *testing.T) {
 	for name, down := range map[string]func(*runtime.Runtime, context.Context) error{
 		"Pause": (*runtime.Runtime).Pause, "Stop": (*runtime.Runtime).Stop, "Close": (*runtime.Runtime).Close,
 	} {
-		rt, ctx := pausetest.CloseAtEnd(t, runtime.New()), t.Context()
+		rt := pausetest.CloseAtEnd(t, runtime.New())
+		ctx := t.Context()
 		rt.Add("worker", runtime.Hooks{})
 		check.NoError(t, rt.Start(ctx), rt.Hold(ctx, "background"), down(rt, ctx))
 		err := rt.Release(ctx, "background")
@@ -169,7 +181,9 @@ func TestReleaseNeverOverridesAPauseAStopOrAClose(t *testing.T) {
 }
 
 func TestResumeThatFailsIsReportedAndCanBeTriedAgain(t *testing.T) {
-	rt, ctx, noRoute := pausetest.CloseAtEnd(t, runtime.New()), t.Context(), errors.New("no route")
+	rt := pausetest.CloseAtEnd(t, runtime.New())
+	ctx := t.Context()
+	noRoute := errors.New("no route")
 	rt.Add("cache", runtime.Hooks{})
 	rt.Add("feed", runtime.Hooks{OnStart: pausetest.FailsAtCall(2, noRoute)})
 	check.NoError(t, rt.Start(ctx), rt.Hold(ctx, "offline"))
@@ -182,7 +196,8 @@ func TestResumeThatFailsIsReportedAndCanBeTriedAgain(t *testing.T) {
 }
 
 func TestTheRuntimeSaysWhyItIsNotRunning(t *testing.T) {
-	rt, ctx := pausetest.CloseAtEnd(t, runtime.New()), t.Context()
+	rt := pausetest.CloseAtEnd(t, runtime.New())
+	ctx := t.Context()
 	got := []string{rt.Why()}
 	hold := func(ctx context.Context) error { return rt.Hold(ctx, "offline") }
 	for _, step := range []func(context.Context) error{rt.Start, hold, rt.Pause, rt.Stop, rt.Close} {
@@ -197,7 +212,8 @@ func TestTheRuntimeSaysWhyItIsNotRunning(t *testing.T) {
 
 func TestCodeThatIsNotPauseableCanWaitForTheResume(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		rt, ctx := pausetest.CloseAtEnd(t, runtime.New()), t.Context()
+		rt := pausetest.CloseAtEnd(t, runtime.New())
+		ctx := t.Context()
 		check.NoError(t, rt.Start(ctx), rt.Hold(ctx, "offline"))
 		began := time.Now()
 		time.AfterFunc(time.Hour, func() { _ = rt.Release(ctx, "offline") })
@@ -213,7 +229,8 @@ func TestCodeThatIsNotPauseableCanWaitForTheResume(t *testing.T) {
 }
 
 func TestOnlyGivenTwiceCoversBoth(t *testing.T) {
-	rt, ctx := pausetest.CloseAtEnd(t, runtime.New()), t.Context()
+	rt := pausetest.CloseAtEnd(t, runtime.New())
+	ctx := t.Context()
 	for _, name := range []string{"feed", "sync", "editor"} {
 		rt.Add(name, runtime.Hooks{})
 	}

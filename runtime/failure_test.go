@@ -198,7 +198,8 @@ func TestAComponentThatEndedByItselfGetsNoStopAndCanStartAgain(t *testing.T) {
 func TestRestartsBackOffAndThenEscalate(t *testing.T) {
 	onFakeTime(t, func(rt *testRuntime) {
 		rt.addFunc("f", failsAfter(time.Second), runtime.Supervise(phases.Policy{MaxRestarts: 3, MinBackoff: time.Second}))
-		failures, began := collectEvents[phases.Failed](rt), time.Now()
+		failures := collectEvents[phases.Failed](rt)
+		began := time.Now()
 		rt.mustRun(rt.Start)
 		<-rt.Done()
 		check.ErrorIs(rt.t, rt.Err(), errBoom)
@@ -315,7 +316,8 @@ func TestAbandonedStartsAreUndoneLatestFirst(t *testing.T) {
 
 func TestTheUndoingOfALateStartAbandonsItsHungActors(t *testing.T) {
 	onFakeTime(t, func(rt *testRuntime) {
-		letters, child := collectEvents[phases.DeadLetter](rt), newWorker()
+		letters := collectEvents[phases.DeadLetter](rt)
+		child := newWorker()
 		rt.add("a", hooks{"start": func(ctx context.Context) error {
 			defer time.Sleep(time.Minute)
 			return errors.Join(child.Start(ctx), child.Tell(ctx, rt.hangs), child.Tell(ctx, fails))

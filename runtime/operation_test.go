@@ -26,7 +26,8 @@ func TestAHoldsDeadlineDoesNotHurryWhatItResumes(t *testing.T) {
 func TestOperationsRunOneAtATime(t *testing.T) {
 	onFakeTime(t, func(rt *testRuntime) {
 		rt.add("a", hooks{"start": sleeps(time.Second), "stop": sleeps(time.Second)})
-		started, stopped := rt.inBackground(rt.Start), rt.inBackground(rt.Stop)
+		started := rt.inBackground(rt.Start)
+		stopped := rt.inBackground(rt.Stop)
 		check.NoError(rt.t, rt.runTaking(3*time.Second, rt.Start), started(), stopped())
 		rt.expectCalls("start a, stop a, start a")
 	})
@@ -48,7 +49,8 @@ func TestCloseCutsShortAStartAndRefusesWhatWaitsBehindIt(t *testing.T) {
 		rt.add("a", nil)
 		rt.add("b", hooks{"start": waitsForCancel})
 		rt.add("c", nil)
-		started, paused := rt.inBackground(rt.Start), rt.inBackground(rt.Pause)
+		started := rt.inBackground(rt.Start)
+		paused := rt.inBackground(rt.Pause)
 		rt.mustTake(0, rt.Close)
 		check.ErrorIs(rt.t, started(), context.Canceled)
 		check.ErrorIs(rt.t, paused(), runtime.ErrClosed)

@@ -98,7 +98,8 @@ func TestEachComponentIsAProtoActorBeneathItsPhasesSupervisor(t *testing.T) {
 		t.Errorf("the supervisors are %v and %v, beneath %v", low, high, root)
 	}
 
-	watching, ended := make(chan struct{}), make(chan string, 1)
+	watching := make(chan struct{})
+	ended := make(chan string, 1)
 	watcher := actors.System().Root.Spawn(actor.PropsFromFunc(func(c actor.Context) {
 		switch msg := c.Message().(type) {
 		case *actor.Started:

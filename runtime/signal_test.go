@@ -61,7 +61,8 @@ func TestSignalledProgram(t *testing.T) {
 	}()
 	printsAndMayStall := func(line string) func(context.Context) error {
 		return func(ctx context.Context) error {
-			if fmt.Println(line); line != stall {
+			fmt.Println(line)
+			if line != stall {
 				return nil
 			}
 			select {
@@ -138,7 +139,8 @@ func startChildProcess(t *testing.T, stall, signals string, wrapper ...string) *
 func (p *childProcess) expectLines(lines ...string) {
 	p.t.Helper()
 	for _, want := range lines {
-		if p.lines.Scan(); p.lines.Text() != want {
+		p.lines.Scan()
+		if p.lines.Text() != want {
 			p.t.Fatalf("the program printed %q, want %q", p.lines.Text(), want)
 		}
 	}
@@ -163,7 +165,8 @@ func (p *childProcess) keepSending(s os.Signal) {
 // expectExit waits for the program to exit, and checks how the program ended.
 func (p *childProcess) expectExit(want string) {
 	p.t.Helper()
-	if _ = p.Wait(); p.ProcessState.String() != want {
+	_ = p.Wait()
+	if p.ProcessState.String() != want {
 		p.t.Errorf("the program ended with %q, want %q", p.ProcessState, want)
 	}
 }

@@ -106,7 +106,8 @@ func (b bean) component(log *journal, stopTakes time.Duration) runtime.Component
 	return runtime.Hooks{
 		OnStart: func(context.Context) error {
 			log.add("start:" + b.Name)
-			if starts++; b.FailStart || b.FailStartFrom > 0 && starts >= b.FailStartFrom {
+			starts++
+			if b.FailStart || b.FailStartFrom > 0 && starts >= b.FailStartFrom {
 				return errStart
 			}
 			return nil
@@ -114,7 +115,8 @@ func (b bean) component(log *journal, stopTakes time.Duration) runtime.Component
 		OnStop: func(context.Context) error {
 			log.add("stop:" + b.Name)
 			time.Sleep(stopTakes)
-			if log.add("stopped:" + b.Name); b.FailStop {
+			log.add("stopped:" + b.Name)
+			if b.FailStop {
 				return errStop
 			}
 			return nil

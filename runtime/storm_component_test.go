@@ -104,7 +104,8 @@ func (fc *faultyComponent) checkedCall(verb string) hook {
 		defer func() {
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			if fc.inCall = ""; err == nil || isShutdownVerb(verb) {
+			fc.inCall = ""
+			if err == nil || isShutdownVerb(verb) {
 				fc.state = rule.to
 			}
 			if verb == "stop" && errors.Is(err, errBoom) {
@@ -121,7 +122,8 @@ func (fc *faultyComponent) behave(ctx context.Context, verb string) error {
 	s := fc.storm
 	s.mu.Lock()
 	behaviour := fc.Behaviours[verb][fc.callCounts[verb]%len(fc.Behaviours[verb])]
-	if fc.callCounts[verb]++; fc.callCounts[verb] > 50 {
+	fc.callCounts[verb]++
+	if fc.callCounts[verb] > 50 {
 		behaviour = "ok" // otherwise two components could hold each other in turn for ever
 	}
 	s.mu.Unlock()

@@ -85,7 +85,8 @@ func (s *storm) stopPhase(name string) phases.Phase {
 func (s *storm) checkEvents() {
 	var op *phases.Operation
 	var asked []*phases.Call
-	waves, calls := map[*phases.Wave]bool{}, map[*phases.Call]bool{}
+	waves := map[*phases.Wave]bool{}
+	calls := map[*phases.Call]bool{}
 	for _, event := range s.events {
 		switch e := event.(type) {
 		case phases.OperationBegan:
@@ -119,7 +120,9 @@ func (s *storm) checkEvents() {
 // checkOrder checks the order of two calls of one operation. unfinished says that the first call had
 // not ended when the second began.
 func (s *storm) checkOrder(first, then *phases.Call, unfinished bool) {
-	a, b, kind := first.Component, then.Component, first.Wave.Operation.Kind
+	a := first.Component
+	b := then.Component
+	kind := first.Wave.Operation.Kind
 	bothActors := s.specOf(a).Kind == "actor" && s.specOf(b).Kind == "actor"
 	switch verb := first.Wave.Verb; {
 	case verb != then.Wave.Verb, verb == phases.VerbAfterInit:

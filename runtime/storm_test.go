@@ -41,7 +41,8 @@ func TestFaultStorm(t *testing.T) {
 			scenario := stormScenarios.Draw(t, "scenario")
 			rapid.SyncTest(t, func(t *rapid.T) {
 				s := &storm{stormScenario: scenario, operations: &operations}
-				if s.run(); len(s.violations) > 0 {
+				s.run()
+				if len(s.violations) > 0 {
 					t.Fatalf("%s\n%s", errors.Join(s.violations...), s.history())
 				}
 			})

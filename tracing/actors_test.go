@@ -92,7 +92,8 @@ func TestAStopOrAPauseThatRunsOutOfTimeNamesTheActorThatHung(t *testing.T) {
 					_, _ = actors.Ask(ctx, g.Ref("hung"), func(actors.Reply[int]) job { return sleeps(0) })
 					return nil
 				}))
-				if synctest.Wait(); operation == "pause" {
+				synctest.Wait()
+				if operation == "pause" {
 					_ = rt.Pause(t.Context())
 					time.Sleep(time.Hour)
 				}
@@ -126,7 +127,9 @@ func TestAMessageFromASampledTraceGetsASpan(t *testing.T) {
 
 		const handle = "handle tracing_test.job"
 		rt.trace(t, "fine").Expect(t, "fine", "fine › "+handle, "fine › "+handle+" › query")
-		fine, failed, panicked := rt.trace(t, "fine").Named(t, handle), rt.trace(t, "error").Named(t, handle), rt.trace(t, "panics").Named(t, handle)
+		fine := rt.trace(t, "fine").Named(t, handle)
+		failed := rt.trace(t, "error").Named(t, handle)
+		panicked := rt.trace(t, "panics").Named(t, handle)
 		fine.Expect(t, "curtain.actor", "a")
 		fine.Expect(t, "curtain.mailbox.wait", "1")
 		panicked.Expect(t, "error.type", "panic")

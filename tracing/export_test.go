@@ -74,7 +74,8 @@ func (silentProvider) ForceFlush(ctx context.Context) error {
 func TestSilentCollectorCostsCloseASecondAtMostAndOtherOperationsNothing(t *testing.T) {
 	for _, components := range []int{1, 3000} {
 		synctest.Test(t, func(t *testing.T) {
-			rt, ctx := newTracedRuntime(t, runtime.WithTracerProvider(silentProvider{sdktrace.NewTracerProvider()})), t.Context()
+			rt := newTracedRuntime(t, runtime.WithTracerProvider(silentProvider{sdktrace.NewTracerProvider()}))
+			ctx := t.Context()
 			rt.addMany(components, nil)
 			began := time.Now()
 			check.NoError(t, rt.Start(ctx), rt.Pause(ctx), rt.Resume(ctx), rt.Restart(ctx))

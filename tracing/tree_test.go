@@ -18,7 +18,8 @@ import (
 )
 
 func TestEachOperationIsOneTraceOfPhasesAndComponents(t *testing.T) {
-	rt, ctx := newTracedRuntime(t, runtime.WithPhaseName(1, "storage")), t.Context()
+	rt := newTracedRuntime(t, runtime.WithPhaseName(1, "storage"))
+	ctx := t.Context()
 	rt.Add("db", runtime.Resource(nil, func(context.Context) error { return nil }))
 	rt.Add("cache", runtime.Hooks{}, runtime.Phase(1), runtime.NotPauseable())
 	rt.Add("ledger", runtime.Hooks{OnStop: func(ctx context.Context) error {
@@ -81,7 +82,8 @@ func TestOperationLinksToItsCallerAndIsNotItsChild(t *testing.T) {
 }
 
 func TestOnlyTheWorkOfStartingIsInTheStartsTrace(t *testing.T) {
-	rt, later := newTracedRuntime(t), make(chan context.Context, 1)
+	rt := newTracedRuntime(t)
+	later := make(chan context.Context, 1)
 	rt.Add("db", runtime.Hooks{OnStart: func(ctx context.Context) error {
 		_, span := rt.tracer.Start(ctx, "connect")
 		span.End()

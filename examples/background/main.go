@@ -35,7 +35,8 @@ func run(ctx context.Context, out io.Writer) error {
 	defer os.RemoveAll(dir)
 
 	// The server stands for a machine far away, so it has a runtime of its own.
-	feed, far := newFeedServer(), runtime.New(runtime.WithLogger(warnings))
+	feed := newFeedServer()
+	far := runtime.New(runtime.WithLogger(warnings))
 	server := httpserver.New(&http.Server{Addr: "127.0.0.1:0", Handler: feed.routes(), ReadHeaderTimeout: time.Second})
 	far.Add("server", server)
 	if err := far.Start(ctx); err != nil {

@@ -51,7 +51,8 @@ func openBank(ctx context.Context, path string) (*bank, error) {
 
 // handle is one transaction: the payer's new balance and the tell to the payee commit together.
 func (b *bank) handle(ctx context.Context, _ string, a *Account, c Change) error {
-	if a.Balance += c.Amount; a.Balance < 0 {
+	a.Balance += c.Amount
+	if a.Balance < 0 {
 		return errOverdrawn // an error discards the change to the balance
 	}
 	if c.Incoming {

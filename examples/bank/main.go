@@ -116,7 +116,8 @@ func (c *client) run(ctx context.Context, killAfter int) error {
 			break
 		}
 		err = errors.Join(err, c.record(answers.Text()))
-		if answered++; answered == killAfter {
+		answered++
+		if answered == killAfter {
 			err = errors.Join(err, child.Process.Kill()) // SIGKILL
 		}
 	}
@@ -139,7 +140,8 @@ func (c *client) record(answer string) error {
 	if _, err := fmt.Sscan(answer, &id, &made); err != nil {
 		return err
 	}
-	if delete(c.unanswered, id); made {
+	delete(c.unanswered, id)
+	if made {
 		c.acknowledged++
 	}
 	return nil

@@ -51,7 +51,8 @@ func serve(t *testing.T) (*runtimetest.Runtime, func(hello string) client) {
 func (c client) expectLines(lines ...string) {
 	c.Helper()
 	for _, want := range lines {
-		if c.lines.Scan(); c.lines.Text() != want || c.lines.Err() != nil {
+		c.lines.Scan()
+		if c.lines.Text() != want || c.lines.Err() != nil {
 			c.Fatalf("heard %q, %v; want %q", c.lines.Text(), c.lines.Err(), want)
 		}
 	}

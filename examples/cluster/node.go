@@ -38,7 +38,9 @@ var quiet = runtime.WithLogger(slog.New(slog.NewTextHandler(os.Stderr, &slog.Han
 // serve is one node, until SIGTERM. Nodes on one machine can share a SQLite
 // file. On several, they share a PostgreSQL database.
 func serve(endpoint, database string) error {
-	node, store, rt := newNode(endpoint), sqlite.New(database), runtime.New(quiet)
+	node := newNode(endpoint)
+	store := sqlite.New(database)
+	rt := runtime.New(quiet)
 
 	counters := durable.NewGroup(store, "counter", func(_ context.Context, _ int, count *int, add Add) error {
 		*count += add.N

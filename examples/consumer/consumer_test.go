@@ -27,7 +27,8 @@ type disk struct {
 
 func (d *disk) WriteString(text string) (int, error) {
 	time.Sleep(10 * time.Millisecond)
-	if d.batches++; d.batches == d.failAt {
+	d.batches++
+	if d.batches == d.failAt {
 		return 0, errDisk
 	}
 	d.lines = slices.AppendSeq(d.lines, strings.Lines(text))
@@ -112,7 +113,8 @@ func TestNothingIsCommittedBeyondAFailedWrite(t *testing.T) {
 		if err := rt.Start(context.Background()); err != nil {
 			t.Fatal(err)
 		}
-		if <-rt.Done(); !errors.Is(rt.Err(), errDisk) {
+		<-rt.Done()
+		if !errors.Is(rt.Err(), errDisk) {
 			t.Fatalf("the runtime closed with %v", rt.Err())
 		}
 		if committed := consume(t, q, out, time.Minute); committed != records || countDistinct(out.lines) != records {

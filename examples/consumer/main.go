@@ -21,7 +21,8 @@ import (
 )
 
 func main() {
-	in, out := flag.String("in", "numbers.txt", "the queue"), flag.String("out", "factors.txt", "the results")
+	in := flag.String("in", "numbers.txt", "the queue")
+	out := flag.String("out", "factors.txt", "the results")
 	flag.Parse()
 	results, err := os.OpenFile(*out, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
 	if err != nil {

@@ -50,7 +50,8 @@ func (w *writer) OnStart(context.Context) (err error) {
 
 func (w *writer) Receive(ctx context.Context, msg writerMessage) error {
 	if r, ok := msg.(result); ok {
-		if w.batch = append(w.batch, r); len(w.batch) == 1 {
+		w.batch = append(w.batch, r)
+		if len(w.batch) == 1 {
 			return actors.After[writerMessage](ctx, "flush", batchWait, timeUp{})
 		} else if len(w.batch) < batchSize {
 			return nil

@@ -15,7 +15,8 @@ func TestOneNotifyWakesEveryWaiterWhoseConditionHolds(t *testing.T) {
 		var s Signal
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
-		changed, results := make(chan struct{}, 1), make(chan error, 3)
+		changed := make(chan struct{}, 1)
+		results := make(chan error, 3)
 		ready := func() bool { return len(changed) > 0 }
 		for _, holds := range []func() bool{ready, never, ready} {
 			go func() { results <- s.Until(ctx, holds) }()
@@ -44,7 +45,8 @@ func TestAChangeJustAfterAnyCheckIsSeenThoughAnotherWaiterHasCome(t *testing.T) 
 			defer cancel()
 			checks := 0
 			err := s.Until(ctx, func() bool {
-				if checks++; checks == changeAfter {
+				checks++
+				if checks == changeAfter {
 					s.Notify()
 					go func() { _ = s.Until(ctx, never) }()
 					synctest.Wait()

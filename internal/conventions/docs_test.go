@@ -61,7 +61,8 @@ func anchors(page string) (names []string) {
 }
 
 func TestEveryLinkLeadsSomewhere(t *testing.T) {
-	code, link := regexp.MustCompile("(?s)```.*?```|`[^`]*`"), regexp.MustCompile(`\]\(([^)#:]*)(?:#([^)]*))?\)`)
+	code := regexp.MustCompile("(?s)```.*?```|`[^`]*`")
+	link := regexp.MustCompile(`\]\(([^)#:]*)(?:#([^)]*))?\)`)
 	pages := readFiles(t, ".md")
 	for name, text := range pages {
 		for _, match := range link.FindAllStringSubmatch(code.ReplaceAllString(text, ""), -1) {
@@ -106,7 +107,8 @@ func TestEveryArrowOfTheSequenceDiagramIsNamedInTheSource(t *testing.T) {
 	for _, arrow := range arrows {
 		label := strings.TrimSpace(arrow[1])
 		receiver, method, _ := strings.Cut(label, ".")
-		received, declared := "case "+label+":", "*"+receiver+") "+method+"("
+		received := "case " + label + ":"
+		declared := "*" + receiver + ") " + method + "("
 		called := regexp.MustCompile(`\b` + regexp.QuoteMeta(label) + `[()]`)
 		if code := source.String(); !strings.Contains(code, received) && !strings.Contains(code, declared) && !called.MatchString(code) {
 			t.Errorf("%q is no message that is received, and no function", label)

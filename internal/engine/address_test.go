@@ -22,7 +22,8 @@ func missingFields[T any](genuine, handMade *T) (names []string) {
 // If this test fails with a new version of Proto.Actor, check whether its spawner, its stop or its
 // dead letters use a field that the system from Core lacks.
 func TestTheHandMadeSystemLacksOnlyWhatAnAddressNeverUses(t *testing.T) {
-	genuine, ours := NewSystem(slog.New(slog.DiscardHandler)), Core()
+	genuine := NewSystem(slog.New(slog.DiscardHandler))
+	ours := Core()
 	got := slices.Concat(missingFields(genuine, ours), missingFields(genuine.ProcessRegistry, ours.ProcessRegistry),
 		missingFields(genuine.Config, ours.Config), missingFields(genuine.Root, ours.Root))
 	if want := []string{"Guardians", "ID", "stopper", "logger"}; !slices.Equal(got, want) {

@@ -68,7 +68,8 @@ func TestNoTurnBeginsWithOthersQueuedAndNoSpareOnItsWay(t *testing.T) {
 func TestTheLineMovesInOrderHoweverOftenItIsJumped(t *testing.T) {
 	var turns []string
 	runWithHog(func(_ *runQueue, name string) { turns = append(turns, name) })
-	first, second := slices.Index(turns, "first")+1, slices.Index(turns, "second")+1
+	first := slices.Index(turns, "first") + 1
+	second := slices.Index(turns, "second") + 1
 	if first != fairness || second != 2*fairness {
 		t.Errorf("the two waiting cells had turns %d and %d, want %d and %d", first, second, fairness, 2*fairness)
 	}

@@ -23,7 +23,8 @@ func (m *member) Dependencies() []*member { return m.deps }
 // parse makes a member of each word. A word is "name[@phase][>dependency...]", so "api@2>db" is api in
 // phase 2, which depends on db. A name in capitals makes an actor.
 func parse(words string) (members []*member) {
-	byName, needs := map[string]*member{}, map[*member][]string{}
+	byName := map[string]*member{}
+	needs := map[*member][]string{}
 	for i, word := range strings.Fields(words) {
 		parts := strings.Split(word, ">")
 		name, phase, phased := strings.Cut(parts[0], "@")

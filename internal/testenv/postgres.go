@@ -85,7 +85,8 @@ func (db *Database) command(program string, args ...string) *exec.Cmd {
 // Start starts a server that has been stopped, and waits until the server accepts connections.
 func (db *Database) Start() error {
 	var log bytes.Buffer
-	server, exited := db.command("postgres", "-c", "listen_addresses=127.0.0.1", "-c", "unix_socket_directories="), make(chan struct{})
+	server := db.command("postgres", "-c", "listen_addresses=127.0.0.1", "-c", "unix_socket_directories=")
+	exited := make(chan struct{})
 	server.Stdout, server.Stderr = &log, &log
 	if err := server.Start(); err != nil {
 		return err

@@ -65,7 +65,8 @@ func (spans Spans) Paths() []string {
 		paths[i] = s.Name
 		for s.ParentID != "" {
 			var found bool
-			if s, found = byID[s.ParentID]; !found {
+			s, found = byID[s.ParentID]
+			if !found {
 				s.Name = "?"
 			}
 			paths[i] = s.Name + " › " + paths[i]

@@ -54,7 +54,9 @@ func TestTheRuntimeFallsAsleepOnlyWhenWorkIsOver(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				rt, a, b := pausetest.CloseAtEnd(t, runtime.New()), newWorker(), newWorker()
+				rt := pausetest.CloseAtEnd(t, runtime.New())
+				a := newWorker()
+				b := newWorker()
 				rt.Add("a", a)
 				rt.Add("b", b)
 				rt.Add("idle", idle.New(rt, quiet))

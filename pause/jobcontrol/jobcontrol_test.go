@@ -63,7 +63,8 @@ func runChild() error {
 	ledger := actors.New(func() actors.Actor[int] {
 		return actors.Func[int](func(ctx context.Context, _ int) error { return prints("handled")(ctx) })
 	})
-	input, continued := bufio.NewScanner(os.Stdin), make(chan os.Signal, 1)
+	input := bufio.NewScanner(os.Stdin)
+	continued := make(chan os.Signal, 1)
 	signal.Notify(continued, syscall.SIGCONT)
 	rt.Add("ctrl-z", jobcontrol.New(rt))
 	rt.Add("maintenance", jobcontrol.Bind(rt, "maintenance", syscall.SIGUSR1, syscall.SIGUSR2))
@@ -125,7 +126,8 @@ func (j *job) answer(line string) { fmt.Fprintln(j.input, line) }
 func (j *job) expectLines(lines ...string) {
 	j.t.Helper()
 	for _, want := range lines {
-		if j.output.Scan(); j.output.Text() != want {
+		j.output.Scan()
+		if j.output.Text() != want {
 			j.t.Fatalf("the child printed %q, want %q", j.output.Text(), want)
 		}
 	}
@@ -163,7 +165,8 @@ func TestCtrlZPausesInOrderFlushesTheTraceAndReallySuspends(t *testing.T) {
 		j.expectLines("exported pause")
 		j.send(syscall.SIGCONT)
 		for want := map[string]bool{"feed up": true, "handled": true}; len(want) > 0; delete(want, j.output.Text()) {
-			if j.output.Scan(); !want[j.output.Text()] {
+			j.output.Scan()
+			if !want[j.output.Text()] {
 				t.Fatalf("the child printed %q, want %v", j.output.Text(), want)
 			}
 		}
@@ -224,7 +227,9 @@ func TestFgDuringThePauseCallsOffTheSuspension(t *testing.T) {
 }
 
 func TestRemovedBindingLeavesNoHold(t *testing.T) {
-	rt, ctx, stopped := pausetest.CloseAtEnd(t, runtime.New()), t.Context(), make(chan struct{}, 2)
+	rt := pausetest.CloseAtEnd(t, runtime.New())
+	ctx := t.Context()
+	stopped := make(chan struct{}, 2)
 	rt.Add("worker", runtime.Hooks{OnStop: func(context.Context) error { stopped <- struct{}{}; return nil }})
 	rt.Add("signals", jobcontrol.Bind(rt, "maintenance", syscall.SIGUSR1, syscall.SIGUSR2))
 	check.NoError(t, rt.Start(ctx), syscall.Kill(os.Getpid(), syscall.SIGUSR1))

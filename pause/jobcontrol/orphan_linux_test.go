@@ -32,7 +32,8 @@ func TestCtrlZIsIgnoredByASessionLeader(t *testing.T) {
 func TestCtrlZIsIgnoredByPID1(t *testing.T) {
 	attr := &syscall.SysProcAttr{Setpgid: true, Cloneflags: syscall.CLONE_NEWPID}
 	probe := exec.CommandContext(t.Context(), "true")
-	if probe.SysProcAttr = attr; probe.Run() != nil {
+	probe.SysProcAttr = attr
+	if probe.Run() != nil {
 		t.Skip("this needs the right to make a PID namespace")
 	}
 	j := launch(t, attr)

@@ -37,9 +37,11 @@ func TestCronFollowsTheClocksOfItsZone(t *testing.T) {
 			check.NoError(t, zoneErr, fromErr)
 			synctest.Test(t, func(t *testing.T) {
 				time.Sleep(time.Until(from))
-				rt, runs := pausetest.CloseAtEnd(t, runtime.New()), []string{}
+				rt := pausetest.CloseAtEnd(t, runtime.New())
+				runs := []string{}
 				rt.Add("job", runtime.Func(schedule.Cron(c.spec, zone, func(ctx context.Context) error {
-					if runs = append(runs, time.Now().In(zone).Format("Jan 2 15:04 -0700")); len(runs) > strings.Count(c.want, ",") {
+					runs = append(runs, time.Now().In(zone).Format("Jan 2 15:04 -0700"))
+					if len(runs) > strings.Count(c.want, ",") {
 						return rt.Close(ctx)
 					}
 					return nil
@@ -56,9 +58,12 @@ func TestCronFollowsTheClocksOfItsZone(t *testing.T) {
 
 func TestCronMakesUpForAPauseOrASlowRunWithOneRun(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) { // the fake clock starts at midnight
-		rt, ctx, runs := pausetest.CloseAtEnd(t, runtime.New()), t.Context(), []string{}
+		rt := pausetest.CloseAtEnd(t, runtime.New())
+		ctx := t.Context()
+		runs := []string{}
 		rt.Add("job", runtime.Func(schedule.Cron("@hourly", time.UTC, func(context.Context) error {
-			if runs = append(runs, time.Now().UTC().Format("15:04")); len(runs) == 2 {
+			runs = append(runs, time.Now().UTC().Format("15:04"))
+			if len(runs) == 2 {
 				time.Sleep(135 * time.Minute)
 			}
 			return nil

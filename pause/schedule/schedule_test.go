@@ -34,7 +34,9 @@ func TestWhenRunsHappen(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				rt, ctx, zero := pausetest.CloseAtEnd(t, runtime.New()), t.Context(), time.Now()
+				rt := pausetest.CloseAtEnd(t, runtime.New())
+				ctx := t.Context()
+				zero := time.Now()
 				var runs []string
 				rt.Add("job", runtime.Func(schedule.Every(10*s, func(ctx context.Context) error {
 					began := time.Since(zero)

@@ -11,7 +11,8 @@ import (
 func BenchmarkOverhead(b *testing.B) {
 	for _, callers := range []int{1, 16} {
 		b.Run(fmt.Sprint(callers, " callers"), func(b *testing.B) {
-			bare, ours := connect(b, serveBare(b, listen(b))), connect(b, serveOurs(b, listen(b)))
+			bare := connect(b, serveBare(b, listen(b)))
+			ours := connect(b, serveOurs(b, listen(b)))
 			servertest.CompareTime(b, callers, func() { _ = callUnary(bare) }, func() { _ = callUnary(ours) })
 		})
 	}

@@ -37,7 +37,8 @@ func TestHealthFollowsTheRuntime(t *testing.T) {
 	s, delay := newServer(succeed), servertest.NewGate()
 	rt := servertest.StartAsAPI(t, s)
 	check.NoError(t, rt.Attach(t.Context(), "delay", runtime.Hooks{OnStop: delay.Wait}, runtime.Phase(phases.Readiness), runtime.NotPauseable()))
-	next, client := watchHealth(t, s, "grpc.testing.TestService"), healthpb.NewHealthClient(connect(t, s.Addr()))
+	next := watchHealth(t, s, "grpc.testing.TestService")
+	client := healthpb.NewHealthClient(connect(t, s.Addr()))
 	expect := func(want string) {
 		t.Helper()
 		check.Equal(t, "Watch", next(), want)

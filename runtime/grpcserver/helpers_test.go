@@ -101,7 +101,8 @@ func newSpyCredentials() spyCredentials {
 }
 
 func (s spyCredentials) ServerHandshake(c net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	if s.conns <- c; s.disguise {
+	s.conns <- c
+	if s.disguise {
 		c = proxiedConn{c}
 	}
 	return s.TransportCredentials.ServerHandshake(c)
@@ -136,7 +137,8 @@ func awaitFrame(t testing.TB, framer *http2.Framer, want http2.FrameType) {
 	t.Helper()
 	for {
 		frame, err := framer.ReadFrame()
-		if check.NoError(t, err); frame.Header().Type == want {
+		check.NoError(t, err)
+		if frame.Header().Type == want {
 			return
 		}
 	}

@@ -36,8 +36,10 @@ func TestTheUsersTapHandleStillRuns(t *testing.T) {
 func TestAnIdleConnectionTakesAsMuchMemoryAsOnABareServer(t *testing.T) {
 	cost := func(addr net.Addr) int { return servertest.HeapPerCall(300, func() { completeHandshake(t, addr) }) }
 	cost(serveBare(t, listen(t))) // a first round lets the Go runtime's own tables grow
-	bare, ours := cost(serveBare(t, listen(t))), cost(serveOurs(t, listen(t)))
-	if t.Logf("bytes for a connection: bare %d, ours %d", bare, ours); ours > bare+1024 {
+	bare := cost(serveBare(t, listen(t)))
+	ours := cost(serveOurs(t, listen(t)))
+	t.Logf("bytes for a connection: bare %d, ours %d", bare, ours)
+	if ours > bare+1024 {
 		t.Error("ours takes over a kilobyte more")
 	}
 }
@@ -71,7 +73,8 @@ func TestAFirstCallWhoseRequestIsSlowToArriveIsNotTakenForAHandshake(t *testing.
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := newServer(succeed, option)
-			rt, framer := servertest.StartAsAPI(t, s), completeHandshake(t, s.Addr())
+			rt := servertest.StartAsAPI(t, s)
+			framer := completeHandshake(t, s.Addr())
 			var block bytes.Buffer
 			for _, h := range [][2]string{{":method", "POST"}, {":scheme", "http"}, {":authority", "x"},
 				{":path", "/grpc.testing.TestService/EmptyCall"}, {"content-type", "application/grpc"}} {
@@ -95,7 +98,8 @@ func TestAFirstCallWhoseRequestIsSlowToArriveIsNotTakenForAHandshake(t *testing.
 func TestTheDeadlineEndsAHandshakeThatCouldNotBeToldFromACall(t *testing.T) {
 	pass := func(ctx context.Context, _ *tap.Info) (context.Context, error) { return ctx, nil }
 	s := newServer(succeed, grpcserver.ServerOptions(grpc.InTapHandle(pass)))
-	rt, silent := servertest.StartAsAPI(t, s, runtime.WithStopTimeout(50*time.Millisecond)), servertest.Dial(t, s.Addr())
+	rt := servertest.StartAsAPI(t, s, runtime.WithStopTimeout(50*time.Millisecond))
+	silent := servertest.Dial(t, s.Addr())
 	_, err := silent.Read(make([]byte, 1))
 	check.NoError(t, err)
 	check.ErrorContains(t, rt.Close(t.Context()), `stop "api"`)

@@ -73,7 +73,8 @@ func TestAPausedServerComesBackOnTheSamePort(t *testing.T) {
 func TestATakenPortFailsTheStartAndAServeErrorTheComponent(t *testing.T) {
 	l, err := net.Listen("tcp", servertest.Loopback)
 	check.NoError(t, err)
-	first, second := servertest.StartAsAPI(t, newServer(succeed, grpcserver.Listener(l))), servertest.NewRuntime(t)
+	first := servertest.StartAsAPI(t, newServer(succeed, grpcserver.Listener(l)))
+	second := servertest.NewRuntime(t)
 	second.Add("rpc", grpcserver.New(l.Addr().String(), func(*grpc.Server) {}))
 	check.ErrorContains(t, second.Start(t.Context()), `"rpc"`, l.Addr().String())
 	l.Close()

@@ -41,7 +41,9 @@ func probeCodes(p *health.Probes) string {
 }
 
 func TestProbesOnTheirOwnPortAnswerFromInitUntilTheVeryEnd(t *testing.T) {
-	p, rt, client := health.New(health.Port(servertest.Loopback), health.DrainDelay(0)), servertest.NewRuntime(t), servertest.NewClient(t)
+	p := health.New(health.Port(servertest.Loopback), health.DrainDelay(0))
+	rt := servertest.NewRuntime(t)
+	client := servertest.NewClient(t)
 	var seen []string
 	recordCodes := func(when string) func(context.Context) error {
 		return func(context.Context) error {
@@ -121,7 +123,8 @@ func TestOnlyADrainDelayThatIsCutShortLogsAWarning(t *testing.T) {
 }
 
 func TestTheDrainDelayIsInTheTrace(t *testing.T) {
-	spans, p := tracetest.NewSpanRecorder(), health.New(health.DrainDelay(time.Millisecond))
+	spans := tracetest.NewSpanRecorder()
+	p := health.New(health.DrainDelay(time.Millisecond))
 	rt := servertest.StartAsAPI(t, p, runtime.WithTracerProvider(sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))))
 	probe(p, "/readyz")
 	check.NoError(t, rt.Close(t.Context()))
@@ -145,7 +148,9 @@ func TestAbortCutsTheDrainDelayShort(t *testing.T) {
 }
 
 func TestPausedIsAliveButNotReady(t *testing.T) {
-	p, rt, ctx := health.New(), servertest.NewRuntime(t), t.Context()
+	p := health.New()
+	rt := servertest.NewRuntime(t)
+	ctx := t.Context()
 	rt.Add("health", p)
 	rt.Add("worker", runtime.Hooks{})
 	check.NoError(t, rt.Hold(ctx, "standby"))
@@ -161,7 +166,9 @@ func TestPausedIsAliveButNotReady(t *testing.T) {
 
 func TestAnIdleRuntimeStaysReadyWhileARequestWouldWakeIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p, rt, ctx := health.New(), servertest.NewRuntime(t), t.Context()
+		p := health.New()
+		rt := servertest.NewRuntime(t)
+		ctx := t.Context()
 		watch := idle.New(rt, time.Minute)
 		slowly := func(context.Context) error { time.Sleep(time.Second); return nil }
 		rt.Add("health", p)

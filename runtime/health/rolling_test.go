@@ -116,7 +116,9 @@ type balancer struct {
 
 func newBalancer(t *testing.T, mode string, lag time.Duration) *balancer {
 	b := &balancer{t: t, mode: mode, lag: lag}
-	http1, http2, both := servertest.NewClient(t), servertest.NewClient(t), new(http.Protocols)
+	http1 := servertest.NewClient(t)
+	http2 := servertest.NewClient(t)
+	both := new(http.Protocols)
 	both.SetUnencryptedHTTP2(true)
 	http2.Transport.(*http.Transport).Protocols = new(*both)
 	both.SetHTTP1(true)

@@ -26,7 +26,9 @@ import (
 
 func TestAStreamIsToldOfTheDrainAndKeepsALiveContext(t *testing.T) {
 	forEachProtocol(t, func(t *testing.T, p protocol) {
-		gate, told, tail := servertest.NewGate(), make(chan struct{}), strings.Repeat("x", 8<<20)
+		gate := servertest.NewGate()
+		told := make(chan struct{})
+		tail := strings.Repeat("x", 8<<20)
 		s := p.serve(t, func(w http.ResponseWriter, r *http.Request) {
 			if r.URL.Path == "/stream" {
 				told <- struct{}{}
@@ -55,7 +57,8 @@ func TestEveryRequestThatReachedAHandlerGetsItsWholeResponse(t *testing.T) {
 	forEachProtocol(t, func(t *testing.T, p protocol) {
 		for round := range 10 {
 			var handled, received atomic.Int64
-			busy, want := make(chan struct{}), strings.Repeat("x", 1+round*1000)
+			busy := make(chan struct{})
+			want := strings.Repeat("x", 1+round*1000)
 			s := p.serve(t, func(w http.ResponseWriter, _ *http.Request) {
 				if handled.Add(1) == 50 {
 					close(busy)
@@ -93,7 +96,8 @@ func TestTheDrainWaitsOnNoConnectionWithoutARequest(t *testing.T) {
 
 func TestKeepAliveClientsAreSentAwayBeforeTheDrainButAnUpgradeIsNot(t *testing.T) {
 	for _, end := range []func(*runtime.Runtime, context.Context) error{(*runtime.Runtime).Close, (*runtime.Runtime).Stop} {
-		s, delay := plainH1.serve(t, echoProtocol), servertest.NewGate()
+		s := plainH1.serve(t, echoProtocol)
+		delay := servertest.NewGate()
 		check.NoError(t, s.rt.Attach(t.Context(), "delay", runtime.Hooks{OnStop: delay.Wait}, runtime.Phase(phases.Readiness)))
 		toldToClose := func(header http.Header) bool {
 			request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, s.url, nil)
@@ -144,7 +148,8 @@ func TestTheDeadlineCutsRequestsAndNamesTheirRoutes(t *testing.T) {
 }
 
 func TestAPathIsNamedAsTextAndItsRequestCancelled(t *testing.T) {
-	reached, cancelled := make(chan struct{}), make(chan struct{})
+	reached := make(chan struct{})
+	cancelled := make(chan struct{})
 	srv, client := plainH1.newServerAndClient(t, func(_ http.ResponseWriter, r *http.Request) {
 		close(reached)
 		<-r.Context().Done()
@@ -288,7 +293,8 @@ func BenchmarkDrain(b *testing.B) {
 		b.Run(p.name, func(b *testing.B) {
 			var excess time.Duration
 			for b.Loop() {
-				reached, last := make(chan struct{}), make(chan time.Time, 1)
+				reached := make(chan struct{})
+				last := make(chan time.Time, 1)
 				s := p.serve(b, func(_ http.ResponseWriter, r *http.Request) {
 					if r.URL.Path == "/slow" {
 						close(reached)

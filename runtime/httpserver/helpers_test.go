@@ -48,7 +48,8 @@ func forEachProtocol(t *testing.T, test func(*testing.T, protocol)) {
 // protocol to that server.
 func (p protocol) newServerAndClient(t testing.TB, h http.HandlerFunc) (*http.Server, *http.Client) {
 	srv := &http.Server{Addr: servertest.Loopback, Handler: h, ErrorLog: log.New(io.Discard, "", 0)}
-	client, h2 := servertest.NewClient(t), p.proto == "HTTP/2.0"
+	client := servertest.NewClient(t)
+	h2 := p.proto == "HTTP/2.0"
 	transport := client.Transport.(*http.Transport)
 	transport.Protocols = new(http.Protocols)
 	transport.Protocols.SetHTTP1(!h2)

@@ -28,7 +28,8 @@ func inherit(t *testing.T, l net.Listener) net.Listener {
 
 func TestAnActivatedSocketServesClientsThatConnectedDuringAPauseOrAStop(t *testing.T) {
 	for _, network := range []string{"tcp", "unix"} {
-		systemdSocket, ctx := servertest.Listen(t, network), t.Context()
+		systemdSocket := servertest.Listen(t, network)
+		ctx := t.Context()
 		rt := servertest.StartAsAPI(t, httpserver.New(&http.Server{Handler: http.HandlerFunc(echoProtocol)}, httpserver.Listener(inherit(t, systemdSocket)), httpserver.Pauseable()))
 		for _, stop := range []bool{false, true, false} {
 			down, up := rt.Pause, rt.Resume
@@ -58,7 +59,9 @@ func TestAGivenListenerIsClosedInTheEnd(t *testing.T) {
 }
 
 func TestAGivenListenerRefusesClientsDuringTheLastDrain(t *testing.T) {
-	l, gate, srv := listen(t), servertest.NewGate(), new(http.Server)
+	l := listen(t)
+	gate := servertest.NewGate()
+	srv := new(http.Server)
 	srv.RegisterOnShutdown(func() { _ = gate.Wait(t.Context()) })
 	closed := servertest.BeginClose(servertest.StartAsAPI(t, httpserver.New(srv, httpserver.Listener(l))))
 	gate.AwaitArrival()

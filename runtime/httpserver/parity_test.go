@@ -88,7 +88,8 @@ func TestAListenerWithNoTLSGetsTheServers(t *testing.T) {
 func TestHooksFindTheSocketBeneathTLS(t *testing.T) {
 	for _, hook := range []string{"ConnContext", "ConnState", "GetConfigForClient", "GetCertificate"} {
 		srv, client := secureH2.newServerAndClient(t, echoProtocol)
-		seen, certificate := make(chan net.Conn, 20), srv.TLSConfig.Certificates[0]
+		seen := make(chan net.Conn, 20)
+		certificate := srv.TLSConfig.Certificates[0]
 		switch hook {
 		case "ConnContext":
 			srv.ConnContext = func(ctx context.Context, c net.Conn) context.Context { seen <- c.(*tls.Conn).NetConn(); return ctx }
@@ -113,7 +114,8 @@ func TestBaseContextGetsTheListenerThatWasGiven(t *testing.T) {
 
 func TestAHijackedConnectionHasEveryMethodOfItsSocket(t *testing.T) {
 	for network, socket := range map[string]reflect.Type{"tcp": reflect.TypeFor[*net.TCPConn](), "unix": reflect.TypeFor[*net.UnixConn]()} {
-		l, hijacked := servertest.Listen(t, network), make(chan net.Conn, 1)
+		l := servertest.Listen(t, network)
+		hijacked := make(chan net.Conn, 1)
 		serveOurs(t, &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			c, _, _ := http.NewResponseController(w).Hijack()
 			hijacked <- c
@@ -139,7 +141,8 @@ func TestAnIdleConnectionTakesAsMuchMemoryAsOnABareServer(t *testing.T) {
 	}
 	cost(serveBare) // a first round lets the Go runtime's own tables grow
 	bare, ours := cost(serveBare), cost(serveOurs)
-	if t.Logf("bytes for a connection: bare %d, ours %d", bare, ours); ours > bare+1024 {
+	t.Logf("bytes for a connection: bare %d, ours %d", bare, ours)
+	if ours > bare+1024 {
 		t.Error("ours takes over a kilobyte more")
 	}
 }

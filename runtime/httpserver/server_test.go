@@ -136,7 +136,8 @@ func TestTheUsersHooksStillRun(t *testing.T) {
 	srv.ConnContext = func(ctx context.Context, c net.Conn) context.Context {
 		return context.WithValue(ctx, key("conn"), fmt.Sprintf("%T", c))
 	}
-	states, shutDown := make(chan http.ConnState, 10), make(chan struct{})
+	states := make(chan http.ConnState, 10)
+	shutDown := make(chan struct{})
 	srv.ConnState = func(_ net.Conn, state http.ConnState) { states <- state }
 	srv.RegisterOnShutdown(func() { close(shutDown) })
 

@@ -41,8 +41,10 @@ const (
 // beginHungShutdown begins to close a service whose API cannot drain. It returns the URL of the live
 // view once the view shows the API's stop.
 func beginHungShutdown(t *testing.T) string {
-	ctx, rt := t.Context(), servertest.NewRuntime(t, runtime.WithStopTimeout(time.Minute), runtime.WithShutdownBudget(2*time.Minute), runtime.WithPhaseName(10, "background"))
-	gate, probes := servertest.NewGate(), health.New(health.Port(servertest.Loopback))
+	ctx := t.Context()
+	rt := servertest.NewRuntime(t, runtime.WithStopTimeout(time.Minute), runtime.WithShutdownBudget(2*time.Minute), runtime.WithPhaseName(10, "background"))
+	gate := servertest.NewGate()
+	probes := health.New(health.Port(servertest.Loopback))
 	t.Cleanup(gate.Open)
 	probes.Handle("/debug/curtain", inspect.Handler(rt))
 	api := httpserver.New(&http.Server{Addr: servertest.Loopback, Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _ = gate.Wait(r.Context()) })})
@@ -66,7 +68,8 @@ func beginHungShutdown(t *testing.T) string {
 		gate.AwaitArrival()
 	}
 	servertest.BeginClose(rt)
-	url, client := "http://"+probes.Addr().String()+"/debug/curtain", servertest.NewClient(t)
+	url := "http://" + probes.Addr().String() + "/debug/curtain"
+	client := servertest.NewClient(t)
 	for page := ""; !strings.Contains(page, "stop api"); time.Sleep(time.Millisecond) {
 		_, page = servertest.Get(client, url)
 	}

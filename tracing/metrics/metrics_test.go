@@ -179,7 +179,8 @@ func TestMessagesAndTheirTimeAreCountedForEachComponentAndGroup(t *testing.T) {
 		sleeper := func(int) actors.Actor[time.Duration] {
 			return actors.Func[time.Duration](func(_ context.Context, d time.Duration) error { time.Sleep(d); return nil })
 		}
-		top, inner := actors.NewGroup(sleeper), actors.NewGroup(sleeper)
+		top := actors.NewGroup(sleeper)
+		inner := actors.NewGroup(sleeper)
 		m.Add("top", top)
 		m.Add("node", runtime.Hooks{OnStart: func(ctx context.Context) error {
 			_, err := actors.Spawn(ctx, "inner", func() actors.Actor[int] { return starter{inner.Start} })

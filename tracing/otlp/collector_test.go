@@ -32,7 +32,8 @@ func TestDeadOrSilentCollectorCostsCloseOneLogLine(t *testing.T) {
 				otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { log.Error("SDK", "error", err) }))
 				shutdown := setup(t, endpoint(t), "OTEL_EXPORTER_OTLP_PROTOCOL", protocol)
 
-				rt, ctx := runtime.New(runtime.WithLogger(log)), t.Context()
+				rt := runtime.New(runtime.WithLogger(log))
+				ctx := t.Context()
 				rt.Add("ledger", runtime.Hooks{})
 				if err := errors.Join(rt.Start(ctx), rt.Restart(ctx), rt.Close(ctx)); err != nil {
 					t.Error(err)
@@ -66,7 +67,8 @@ func TestJaegerGetsEverySpanOfTenThousandComponents(t *testing.T) {
 func TestTextThatIsNotUTF8SpoilsNoTrace(t *testing.T) {
 	jaeger := testenv.Jaeger(t)
 	shutdown := setup(t, jaeger.HTTP, "OTEL_SERVICE_NAME", "odd")
-	rt, ctx := runtime.New(runtime.WithLogger(slog.New(slog.DiscardHandler))), t.Context()
+	rt := runtime.New(runtime.WithLogger(slog.New(slog.DiscardHandler)))
+	ctx := t.Context()
 	rt.Add("c", runtime.Hooks{OnStop: func(context.Context) error { panic("\xff") }}, runtime.NotPauseable())
 	check.NoError(t, rt.Start(ctx))
 	_ = rt.Attach(ctx, "name \xff", runtime.Hooks{})

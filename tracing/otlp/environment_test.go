@@ -91,7 +91,8 @@ func TestVariablesAreReadAsTheSpecificationSays(t *testing.T) {
 	} {
 		t.Run(c.variable+"="+c.value, func(t *testing.T) {
 			url, requests := newRecorder(t)
-			logged, shutdown := captureWarnings(t), setup(t, url, c.variable, c.value)
+			logged := captureWarnings(t)
+			shutdown := setup(t, url, c.variable, c.value)
 			startAndCloseRuntime(t)
 			if err := shutdown(); err != nil || requests() != c.want {
 				t.Errorf("the collector got %q, want %q; %v", requests(), c.want, err)

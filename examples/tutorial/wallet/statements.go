@@ -34,7 +34,8 @@ func (ws *Wallets) writeStatements(ctx context.Context, out io.Writer) error {
 			}
 			fmt.Fprintf(out, "%q has %d\n", owner, balance)
 		}
-		if cursor = next; cursor == "" {
+		cursor = next
+		if cursor == "" {
 			return nil
 		}
 	}

@@ -102,7 +102,8 @@ func TestNightsInAPauseAreMadeUpByOneRun(t *testing.T) {
 func TestThreeNodesWriteTheStatementsOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(3*time.Hour - time.Minute) // fake time begins at midnight
-		path, nodes := filepath.Join(t.TempDir(), "wallets.db"), clustertest.New(t.Context())
+		path := filepath.Join(t.TempDir(), "wallets.db")
+		nodes := clustertest.New(t.Context())
 		var statements [3]strings.Builder
 		var runtimes [3]*runtimetest.Runtime
 		for i, name := range []string{"a", "b", "c"} {

@@ -22,7 +22,8 @@ type Worker struct {
 
 // Start counts the call, and calls OnStart.
 func (w *Worker) Start(ctx context.Context) (err error) {
-	if w.Starts.Add(1); w.OnStart != nil {
+	w.Starts.Add(1)
+	if w.OnStart != nil {
 		err = w.OnStart(ctx)
 	}
 	w.Up.Store(err == nil)
@@ -31,7 +32,8 @@ func (w *Worker) Start(ctx context.Context) (err error) {
 
 // Stop marks the worker as down, and calls OnStop.
 func (w *Worker) Stop(ctx context.Context) error {
-	if w.Up.Store(false); w.OnStop != nil {
+	w.Up.Store(false)
+	if w.OnStop != nil {
 		return w.OnStop(ctx)
 	}
 	return nil
@@ -52,7 +54,8 @@ func Sleeps(d time.Duration) func(context.Context) error {
 // FailsAtCall returns a hook that returns err at its nth call, and nil at every other call.
 func FailsAtCall(n int, err error) func(context.Context) error {
 	return func(context.Context) error {
-		if n--; n == 0 {
+		n--
+		if n == 0 {
 			return err
 		}
 		return nil
