@@ -18,7 +18,7 @@ func TestAHoldsDeadlineDoesNotHurryWhatItResumes(t *testing.T) {
 		rt.add("a", hooks{"start": sleeps(2 * time.Second)})
 		rt.add("b", nil)
 		rt.setUp(rt.Start, rt.hold())
-		check.NoError(rt.t, rt.hold(pause.Only("b"))(rt.withTimeout(time.Second)))
+		check.NoError(rt.t, rt.Hold(rt.withTimeout(time.Second), "test", pause.Only("b")))
 		rt.expectRunning("a")
 	}, runtime.WithStartTimeout(time.Minute))
 }

@@ -29,12 +29,16 @@ type faultyComponent struct {
 	tasks       int // how many tasks of the current run are alive
 }
 
-// newComponent makes a fresh component from the spec at index i, and returns the options to add it
-// with.
+// newComponent returns a fresh component for the spec at index i, and the component's options.
 func (s *storm) newComponent(i int) (c runtime.Component, opts []runtime.ComponentOption) {
 	spec := s.Components[i]
 	fc := &faultyComponent{storm: s, componentSpec: spec, name: componentName(i), callCounts: map[string]int{}, state: "new"}
-	base := managed{runtime.Hooks{OnStart: fc.checkedCall("start"), OnStop: fc.checkedCall("stop")}, fc.checkedCall("init"), fc.checkedCall("after-init"), fc.checkedCall("destroy")}
+	base := managed{
+		Hooks:     runtime.Hooks{OnStart: fc.checkedCall("start"), OnStop: fc.checkedCall("stop")},
+		init:      fc.checkedCall("init"),
+		afterInit: fc.checkedCall("after-init"),
+		destroy:   fc.checkedCall("destroy"),
+	}
 	switch spec.Kind {
 	case "managed":
 		c = base

@@ -80,8 +80,8 @@ func slowestAndFailed(spans []sdktrace.ReadOnlySpan) (shown []sdktrace.ReadOnlyS
 	return shown
 }
 
-// note returns the text after a span's bar. For an operation that is the trigger. For any other span
-// it is the failure, the counts of actors and messages, and who held the span up.
+// note returns the text after a span's bar. An operation's note is its trigger. Any other
+// span's note gives its failure, its counts of actors and messages, and who held the span up.
 func note(s sdktrace.ReadOnlySpan, depth int) string {
 	if depth == 0 {
 		return attributeText(s, "curtain.trigger")

@@ -1,8 +1,6 @@
 package servertest
 
-import (
-	"context"
-)
+import "context"
 
 // A Gate blocks a handler or a hook until the test opens the gate.
 type Gate struct{ arrivals, open chan struct{} }
