@@ -76,7 +76,7 @@ func (r *Relay) locked(f func()) {
 	f()
 }
 
-// Cut(true) stalls all traffic, as a network partition would. Cut(false) lets the traffic go on.
+// Cut with true stalls all traffic, as a network partition would. With false the traffic goes on.
 func (r *Relay) Cut(cut bool) {
 	r.locked(func() { r.cut = cut })
 	r.changed.Notify()
