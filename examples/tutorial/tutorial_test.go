@@ -43,12 +43,14 @@ func TestStep3KeepsBalancesAnswersAndRemindersThroughAKill(t *testing.T) {
 	expect(t, call("POST", s.api+"/wallets/ann/transfer?to=bob&amount=70", "rent"), "balance 30")
 	expect(t, call("POST", s.api+"/wallets/ann/transfer?to=bob&amount=70", ""), `ask wallet "ann": not enough money`)
 	expect(t, call("POST", s.api+"/wallets/bob/bonus?amount=50&for=1s", ""), "accepted")
+	expect(t, call("POST", s.api+"/wallets/eve/bonus?amount=50&for=1h", ""), "accepted")
 
 	s.kill()
 	s = step.run()
 
 	expect(t, call("POST", s.api+"/wallets/ann/transfer?to=bob&amount=70", "rent"), "balance 30")
-	s.awaitBalance("bob", "balance 70")
+	expect(t, call("GET", s.api+"/wallets/eve", ""), "balance 50")
+	s.awaitBalance("bob", "balance 70") // his bonus has expired
 	s.interrupt()
 }
 
