@@ -3,163 +3,55 @@ package cluster_test
 import (
 	"context"
 	"errors"
-	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/curtain/curtain/actors"
 	"github.com/curtain/curtain/actors/cluster"
 	"github.com/curtain/curtain/actors/durable"
-	"github.com/curtain/curtain/actors/durable/sqlite"
-	"github.com/curtain/curtain/runtime"
 )
 
-// Change changes a durable account.
-type Change struct {
-	Amount int
-	Payee  string        // gets the same amount
-	Again  time.Duration // after which the account is reminded of the amount
-	Work   time.Duration
-	Reply  actors.Reply[Balance]
-}
-
-// Balance is an account's, and the node that gave it.
-type Balance struct {
-	Amount int
-	Node   string
-}
-
-var errOverdrawn = errors.New("overdrawn")
-
-// A bank is nodes whose durable accounts are in one database.
-type bank struct {
-	*bench
-	file string
-
-	mu      sync.Mutex
-	handled map[string][]string // the nodes that have handled each key's messages
-}
-
-func onBank(t *testing.T, test func(b *bank)) {
-	file := filepath.Join(t.TempDir(), "bank.db")
-	onBench(t, func(b *bench) { test(&bank{bench: b, file: file, handled: map[string][]string{}}) })
-}
-
-type branch struct {
-	*runtime.Runtime
-	ref func(key string) *actors.Ref[Change]
-}
-
-func (b *bank) open(name string) branch {
-	b.Helper()
-	node, store, rt := b.NewNode(name), sqlite.New(b.file), b.runtime()
-	var accounts *durable.Group[string, int, Change]
-	accounts = durable.NewGroup(store, "account", func(ctx context.Context, key string, balance *int, c Change) (err error) {
-		b.mu.Lock()
-		b.handled[key] = append(b.handled[key], name)
-		b.mu.Unlock()
-		time.Sleep(c.Work)
-		if *balance += c.Amount; *balance < 0 {
-			return errOverdrawn
-		}
-		c.Reply.Send(Balance{*balance, name})
-		if c.Payee != "" {
-			err = accounts.Ref(c.Payee).Tell(ctx, Change{Amount: c.Amount})
-		} else if c.Again > 0 {
-			err = durable.Remind(ctx, "again", time.Now().Add(c.Again), Change{Amount: c.Amount})
-		}
-		return err
-	})
-	cluster.Host(node, accounts)
-	accounts.Errors(errOverdrawn)
-	rt.Add("store", store)
-	rt.Add("cluster", node)
-	must(b.T, rt.Start(b.Context()))
-	return branch{rt, accounts.Ref}
-}
-
-// remote returns a process that has no store.
-func (b *bank) remote() branch {
-	node := b.NewNode("remote")
-	accounts := cluster.Remote[string, Change](node, "account")
-	return branch{b.start(node), accounts.Ref}
-}
-
-func (p branch) change(ctx context.Context, key string, c Change) (Balance, error) {
-	return actors.Ask(ctx, p.ref(key), func(r actors.Reply[Balance]) Change {
-		c.Reply = r
-		return c
-	})
-}
-
-func (b *bank) balance(p branch, key string) Balance {
-	b.Helper()
-	balance, err := p.change(b.Context(), key, Change{})
-	must(b.T, err)
-	return balance
-}
-
-// accountOn returns a key that is on a node, and forgets that it has been handled.
-func (b *bank) accountOn(p branch, node string) string {
-	b.Helper()
-	for i := 0; ; i++ {
-		if key := fmt.Sprint(node, "-", i); b.balance(p, key).Node == node {
-			b.handlers(key)
-			return key
-		}
-	}
-}
-
-// handlers returns the nodes that have handled a key's messages since it was last called.
-func (b *bank) handlers(key string) string {
-	synctest.Wait()
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	defer delete(b.handled, key)
-	return fmt.Sprint(b.handled[key])
-}
-
 func TestAStoredMessageIsHandledAtOnceByItsKeysNodeWhoeverStoredIt(t *testing.T) {
-	onBank(t, func(b *bank) {
-		a, _, remote := b.open("a"), b.open("b"), b.remote()
-		here, there := b.accountOn(a, "a"), b.accountOn(a, "b")
+	withBank(t, func(c *bank) {
+		a := c.startAccountHost("a")
+		c.startAccountHost("b")
+		caller := c.startAccountCaller()
+		keyOnA, keyOnB := c.accountOn(a, "a"), c.accountOn(a, "b")
 		for from, send := range map[string]func() error{
-			"another node":        func() error { return a.ref(there).Tell(b.Context(), Change{Amount: 1}) },
-			"a handler elsewhere": func() error { return a.ref(here).Tell(b.Context(), Change{Amount: 1, Payee: there}) },
-			"a caller":            func() error { return remote.ref(there).Tell(b.Context(), Change{Amount: 1}) },
+			"another node":        func() error { return a.ref(keyOnB).Tell(c.Context(), Change{Amount: 1}) },
+			"a handler elsewhere": func() error { return a.ref(keyOnA).Tell(c.Context(), Change{Amount: 1, Payee: keyOnB}) },
+			"a caller":            func() error { return caller.ref(keyOnB).Tell(c.Context(), Change{Amount: 1}) },
 		} {
-			must(b.T, send())
-			time.Sleep(10 * time.Millisecond) // far less than a poll
-			if got := b.handlers(there); got != "[b]" {
-				b.Errorf("a tell from %s was handled by %s", from, got)
+			must(c.T, send())
+			time.Sleep(10 * time.Millisecond) // far less than the time between polls
+			if got := c.takeHandlers(keyOnB); got != "[b]" {
+				c.Errorf("a tell from %s was handled by %s", from, got)
 			}
 		}
 		time.Sleep(time.Minute)
-		if got := b.balance(remote, there); got.Amount != 3 {
-			b.Errorf("got %v", got)
+		if got := c.balance(caller, keyOnB); got.Amount != 3 {
+			c.Errorf("got %v", got)
 		}
 	})
 }
 
 func TestRollingRestartsFailNoDurableCallAndRepeatNone(t *testing.T) {
-	onBank(t, func(b *bank) {
+	withBank(t, func(c *bank) {
 		names := []string{"a", "b", "c"}
-		branches, remote := []branch{b.open("a"), b.open("b"), b.open("c")}, b.remote()
-		ctx, stop := context.WithCancel(b.Context())
+		hosts, caller := []bankNode{c.startAccountHost("a"), c.startAccountHost("b"), c.startAccountHost("c")}, c.startAccountCaller()
+		ctx, stop := context.WithCancel(c.Context())
 		var senders sync.WaitGroup
 		sent := make([]int, 12)
 		for i := range sent {
 			senders.Go(func() {
 				for ctx.Err() == nil {
 					sent[i]++
-					got, err := remote.change(b.Context(), keyOf(i), Change{Amount: 1, Payee: "total", Work: time.Duration(50+i) * time.Millisecond})
+					got, err := caller.ask(c.Context(), numberedKey(i), Change{Amount: 1, Payee: "total", Work: time.Duration(50+i) * time.Millisecond})
 					if err != nil || got.Amount != sent[i] {
-						b.Errorf("request %d got %v, %v", sent[i], got, err)
+						c.Errorf("request %d got %v, %v", sent[i], got, err)
 						return
 					}
 				}
@@ -167,9 +59,9 @@ func TestRollingRestartsFailNoDurableCallAndRepeatNone(t *testing.T) {
 		}
 		for i, name := range names {
 			time.Sleep(100 * time.Millisecond)
-			must(b.T, branches[i].Close(b.Context()))
+			must(c.T, hosts[i].Close(c.Context()))
 			time.Sleep(100 * time.Millisecond)
-			b.open(name)
+			c.startAccountHost(name)
 		}
 		stop()
 		senders.Wait()
@@ -178,33 +70,33 @@ func TestRollingRestartsFailNoDurableCallAndRepeatNone(t *testing.T) {
 		for _, n := range sent {
 			total += n
 		}
-		if got := b.balance(remote, "total"); got.Amount != total {
-			b.Errorf("%d were sent, and the total is %v", total, got)
+		if got := c.balance(caller, "total"); got.Amount != total {
+			c.Errorf("%d were sent, and the total is %v", total, got)
 		}
 	})
 }
 
 func TestAReminderFiresOnceOnWhicheverNodeThenHasItsKey(t *testing.T) {
-	for name, event := range map[string]func(b *bank, first branch){
-		"a join":  func(b *bank, _ branch) { b.open("second") },
-		"a leave": func(b *bank, first branch) { b.open("second"); must(b.T, first.Close(b.Context())) },
-		"a kill":  func(b *bank, _ branch) { b.open("second"); b.Kill("first") },
+	for name, event := range map[string]func(c *bank, first bankNode){
+		"a join":  func(c *bank, _ bankNode) { c.startAccountHost("second") },
+		"a leave": func(c *bank, first bankNode) { c.startAccountHost("second"); must(c.T, first.Close(c.Context())) },
+		"a kill":  func(c *bank, _ bankNode) { c.startAccountHost("second"); c.Kill("first") },
 	} {
 		t.Run(name, func(t *testing.T) {
-			onBank(t, func(b *bank) {
-				first, remote := b.open("first"), b.remote()
+			withBank(t, func(c *bank) {
+				first, caller := c.startAccountHost("first"), c.startAccountCaller()
 				for i := range 40 {
-					_, err := first.change(b.Context(), keyOf(i), Change{Amount: 1, Again: 3 * time.Second})
-					must(b.T, err)
-					b.handlers(keyOf(i))
+					_, err := first.ask(c.Context(), numberedKey(i), Change{Amount: 1, Again: 3 * time.Second})
+					must(c.T, err)
+					c.takeHandlers(numberedKey(i))
 				}
-				event(b, first)
+				event(c, first)
 				time.Sleep(ttl + 2*time.Second)
 
 				for i := range 40 {
-					fired := b.handlers(keyOf(i))
-					if got := b.balance(remote, keyOf(i)); got.Amount != 2 || fired != "["+got.Node+"]" {
-						b.Errorf("%s has %v, and its reminder fired on %s", keyOf(i), got, fired)
+					fired := c.takeHandlers(numberedKey(i))
+					if got := c.balance(caller, numberedKey(i)); got.Amount != 2 || fired != "["+got.Node+"]" {
+						c.Errorf("%s has %v, and its reminder fired on %s", numberedKey(i), got, fired)
 					}
 				}
 			})
@@ -213,51 +105,46 @@ func TestAReminderFiresOnceOnWhicheverNodeThenHasItsKey(t *testing.T) {
 }
 
 func TestADurableGroupRefusesAFormerOwnersLateWrite(t *testing.T) {
-	onBank(t, func(b *bank) {
-		frozen, other := b.open("frozen"), b.open("other")
-		key := b.accountOn(other, "frozen")
-		late := make(chan error)
-		go func() {
-			_, err := frozen.change(b.Context(), key, Change{Amount: 1, Work: 2 * ttl})
-			late <- err
-		}()
-		synctest.Wait()
-		b.Freeze("frozen")
+	withBank(t, func(c *bank) {
+		frozen, other := c.startAccountHost("frozen"), c.startAccountHost("other")
+		key := c.accountOn(other, "frozen")
+		late := frozen.askInBackground(c.Context(), key, Change{Amount: 1, Work: 2 * ttl})
+		c.Freeze("frozen")
 		time.Sleep(ttl + 2*time.Second)
-		if got, err := other.change(b.Context(), key, Change{Amount: 100}); err != nil || got != (Balance{100, "other"}) {
-			b.Fatalf("got %v, %v", got, err)
+		if got, err := other.ask(c.Context(), key, Change{Amount: 100}); err != nil || got != (Balance{100, "other"}) {
+			c.Fatalf("got %v, %v", got, err)
 		}
 
-		// The late change may be handled again on top of the other, and must not replace it.
+		// The late change may be handled again on top of the change of 100, and must not replace that change.
 		err := <-late
-		b.Heal()
-		if got := b.balance(other, key); got.Amount != 101 && (got.Amount != 100 || err == nil) {
-			b.Errorf("the late change returned %v, and left %v", err, got)
+		c.Heal()
+		if got := c.balance(other, key); got.Amount != 101 && (got.Amount != 100 || err == nil) {
+			c.Errorf("the late change returned %v, and left %v", err, got)
 		}
 	})
 }
 
 func TestADurableGroupLosesNothingWhenEtcdComesBackEmpty(t *testing.T) {
-	onBank(t, func(b *bank) {
-		first, unaware := b.open("first"), b.open("unaware")
-		key := b.accountOn(first, "unaware")
-		b.CutOff("unaware")
-		b.EmptyEtcd()
-		fresh := b.open("fresh") // it cannot know of the others, so two nodes serve the key
+	withBank(t, func(c *bank) {
+		first, unaware := c.startAccountHost("first"), c.startAccountHost("unaware")
+		key := c.accountOn(first, "unaware")
+		c.CutOff("unaware")
+		c.EmptyEtcd()
+		fresh := c.startAccountHost("fresh") // this node cannot know of the others, so two nodes serve the key
 
-		for n := range 6 {
-			if got, err := []branch{unaware, fresh}[n%2].change(b.Context(), key, Change{Amount: 1}); err != nil || got.Amount != n+1 {
-				b.Fatalf("change %d got %v, %v", n+1, got, err)
+		for n, node := range []bankNode{unaware, fresh, unaware, fresh, unaware, fresh} {
+			if got, err := node.ask(c.Context(), key, Change{Amount: 1}); err != nil || got.Amount != n+1 {
+				c.Fatalf("change %d got %v, %v", n+1, got, err)
 			}
 		}
 	})
 }
 
 func TestADurableKeysPathHasItsGroupsNameAfterARestartToo(t *testing.T) {
-	onBank(t, func(b *bank) {
-		host := b.open("node")
-		must(b.T, host.Restart(b.Context()))
-		b.balance(host, "ann")
+	withBank(t, func(c *bank) {
+		host := c.startAccountHost("node")
+		must(c.T, host.Restart(c.Context()))
+		c.balance(host, "ann")
 		var paths []string
 		for _, component := range host.Components(10) {
 			for _, actor := range component.Listed {
@@ -265,53 +152,50 @@ func TestADurableKeysPathHasItsGroupsNameAfterARestartToo(t *testing.T) {
 			}
 		}
 		if !slices.Contains(paths, "cluster/account/ann") {
-			b.Errorf("the actors are %q", paths)
+			c.Errorf("the actors are %q", paths)
 		}
 	})
 }
 
 func TestWhatADurableGroupCannotReadIsRefusedAndHoldsUpNoKey(t *testing.T) {
-	onBank(t, func(b *bank) {
-		host := b.open("old")
+	withBank(t, func(c *bank) {
+		host := c.startAccountHost("old")
 		type Change struct{ Amount, DryRun int }
-		node := b.NewNode("new")
+		node := c.NewNode("new")
 		account := cluster.Remote[string, Change](node, "account").Ref("ann")
-		b.start(node)
+		c.startNode(node)
 
-		_, asked := actors.Ask(b.Context(), account, func(actors.Reply[Balance]) Change { return Change{100, 1} })
-		for _, err := range []error{asked, account.Tell(b.Context(), Change{100, 1})} {
+		_, asked := actors.Ask(c.Context(), account, func(actors.Reply[Balance]) Change { return Change{100, 1} })
+		for _, err := range []error{asked, account.Tell(c.Context(), Change{100, 1})} {
 			if !errors.Is(err, cluster.ErrUnavailable) || !strings.Contains(err.Error(), "DryRun") {
-				b.Errorf("got %v", err)
+				c.Errorf("got %v", err)
 			}
 		}
-		if got := b.balance(host, "ann"); got.Amount != 0 {
-			b.Errorf("got %v", got)
+		if got := c.balance(host, "ann"); got.Amount != 0 {
+			c.Errorf("got %v", got)
 		}
 	})
 }
 
 func TestADurableGroupsErrorsAndIdempotencyKeysCrossNodes(t *testing.T) {
-	onBank(t, func(b *bank) {
-		a, _, remote := b.open("a"), b.open("b"), b.remote()
-		key := b.accountOn(a, "b")
-		if _, err := a.change(b.Context(), key, Change{Amount: -1}); !errors.Is(err, errOverdrawn) {
-			b.Errorf("got %v", err)
+	withBank(t, func(c *bank) {
+		a := c.startAccountHost("a")
+		c.startAccountHost("b")
+		caller := c.startAccountCaller()
+		key := c.accountOn(a, "b")
+		if _, err := a.ask(c.Context(), key, Change{Amount: -1}); !errors.Is(err, errOverdrawn) {
+			c.Errorf("got %v", err)
 		}
 
-		ctx := durable.WithIdempotencyKey(b.Context(), "once")
-		caught := make(chan error)
-		go func() {
-			_, err := a.change(ctx, key, Change{Amount: 5, Work: time.Second})
-			caught <- err
-		}()
-		synctest.Wait()
-		b.Kill("b")
-		if err := <-caught; !errors.Is(err, cluster.ErrUnknown) || !errors.Is(err, durable.ErrUnknown) {
-			b.Errorf("the call that was caught returned %v", err)
+		ctx := durable.WithIdempotencyKey(c.Context(), "once")
+		inFlight := a.askInBackground(ctx, key, Change{Amount: 5, Work: time.Second})
+		c.Kill("b")
+		if err := <-inFlight; !errors.Is(err, cluster.ErrUnknown) || !errors.Is(err, durable.ErrUnknown) {
+			c.Errorf("the call in flight returned %v", err)
 		}
-		for _, p := range []branch{a, remote} {
-			if got, err := p.change(ctx, key, Change{Amount: 5, Work: time.Second}); err != nil || got.Amount != 5 {
-				b.Errorf("its repeat got %v, %v", got, err)
+		for _, from := range []bankNode{a, caller} {
+			if got, err := from.ask(ctx, key, Change{Amount: 5, Work: time.Second}); err != nil || got.Amount != 5 {
+				c.Errorf("the repeat got %v, %v", got, err)
 			}
 		}
 	})

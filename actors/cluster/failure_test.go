@@ -11,118 +11,114 @@ import (
 
 	"github.com/curtain/curtain/actors"
 	"github.com/curtain/curtain/actors/cluster"
-	"github.com/curtain/curtain/actors/cluster/clustertest"
 	"github.com/curtain/curtain/runtime"
 )
 
-const ttl = clustertest.TTL
-
-func TestAfterAKillEveryKeyAnswersWithinTheTTLAndASecondAndCaughtCallsFail(t *testing.T) {
-	onBench(t, func(b *bench) {
-		b.db.expectCrashes()
-		b.host("victim")
-		b.host("second")
-		b.host("third")
-		caller := b.caller()
-		keys := b.keysOn(caller, "victim", 5)
-		caught := make(chan error)
+func TestAfterAKillEveryKeyAnswersWithinTheTTLAndASecondAndCallsInFlightFail(t *testing.T) {
+	withCluster(t, func(c *testCluster) {
+		c.db.allowCrashes()
+		c.startHost("victim")
+		c.startHost("second")
+		c.startHost("third")
+		caller := c.startCaller()
+		keys := c.keysOn(caller, "victim", 5)
+		var inFlight []<-chan error
 		for _, key := range keys {
-			go func() {
-				_, err := caller.ask(b.Context(), key, Add{Work: time.Second})
-				caught <- err
-			}()
+			inFlight = append(inFlight, caller.askInBackground(c.Context(), key, Add{Work: time.Second}))
 		}
-		synctest.Wait()
 
-		b.Kill("victim")
+		c.Kill("victim")
 		killed := time.Now()
-		for range keys {
-			if err := <-caught; !errors.Is(err, cluster.ErrUnknown) {
-				b.Errorf("a call that was caught returned %v", err)
+		for _, result := range inFlight {
+			if err := <-result; !errors.Is(err, cluster.ErrUnknown) {
+				c.Errorf("a call in flight returned %v", err)
 			}
 		}
-		// A call that begins now is known not to have been handled, so it waits.
+		// A call that begins after the kill is known not to have been handled, so the call waits for a new owner.
 		for _, key := range keys {
-			if count := b.add(caller, key); count.N != 1 {
-				b.Errorf("%s has %v, though it saved nothing and no call is repeated", key, count)
+			if count := c.add(caller, key); count.N != 1 {
+				c.Errorf("%s has %v, though it saved nothing and no call is repeated", key, count)
 			}
 		}
 		if took := time.Since(killed); took > ttl+1100*time.Millisecond {
-			b.Errorf("every key answered only after %v", took)
+			c.Errorf("every key answered only after %v", took)
 		}
 	})
 }
 
 func TestAKilledNodeComesBackAtItsOldAddress(t *testing.T) {
-	onBench(t, func(b *bench) {
-		b.db.expectCrashes()
-		b.host("node")
-		b.host("other")
-		caller := b.caller()
-		key := b.keysOn(caller, "node", 1)[0]
-		b.Kill("node")
+	withCluster(t, func(c *testCluster) {
+		c.db.allowCrashes()
+		c.startHost("node")
+		c.startHost("other")
+		caller := c.startCaller()
+		key := c.keyOn(caller, "node")
+		c.Kill("node")
 		synctest.Wait()
-		b.host("node")
-		if count := b.add(caller, key); count.Node != "node" || count.N != 1 {
-			b.Errorf("got %v", count)
+		c.startHost("node")
+		if count := c.add(caller, key); count.Node != "node" || count.N != 1 {
+			c.Errorf("got %v", count)
 		}
 	})
 }
 
 func TestAfterAFreezeNoKeyIsServedByTwoNodes(t *testing.T) {
-	onBench(t, func(b *bench) {
-		b.db.expectCrashes()
-		frozen := b.host("frozen")
-		b.host("second")
-		caller := b.caller()
-		// It freezes with state to save, messages in hand, and messages behind them.
-		keys := b.keysOn(caller, "frozen", 8)
-		b.queue(caller, keys[0], 1, 21)
+	withCluster(t, func(c *testCluster) {
+		c.db.allowCrashes()
+		frozen := c.startHost("frozen")
+		c.startHost("second")
+		caller := c.startCaller()
+		// The node freezes with state to save, one message in progress, and twenty in the mailbox.
+		keys := c.keysOn(caller, "frozen", 8)
+		c.tellRange(caller, keys[0], 1, 21)
 		synctest.Wait()
-		b.Freeze("frozen")
+		c.Freeze("frozen")
 		time.Sleep(ttl + 2*time.Second)
 		for _, key := range keys {
-			if count := b.add(caller, key); count.Node != "second" {
-				b.Errorf("%s is on %s", key, count.Node)
+			if count := c.add(caller, key); count.Node != "second" {
+				c.Errorf("%s is on %s", key, count.Node)
 			}
 		}
 
-		b.Heal()
+		c.Heal()
 		time.Sleep(time.Second)
-		must(b.T, frozen.node.Check(b.Context()))
+		must(c.T, frozen.node.Check(c.Context()))
 		for _, key := range keys {
-			if count := b.add(caller, key); count.Node != "frozen" || count.N != 2 {
-				b.Errorf("%s has %v", key, count)
+			if count := c.add(caller, key); count.Node != "frozen" || count.N != 2 {
+				c.Errorf("%s has %v", key, count)
 			}
 		}
-		deadLetters, failures := b.reported()
+		deadLetters, failures := c.reported()
 		if len(deadLetters) != 20 || !errors.Is(deadLetters[0].Reason, cluster.ErrEvicted) || !errors.Is(errors.Join(failures...), cluster.ErrEvicted) {
-			b.Errorf("the loss was reported as %d dead letters, and %v", len(deadLetters), failures)
+			c.Errorf("the loss was reported as %d dead letters, and %v", len(deadLetters), failures)
 		}
 	})
 }
 
-// A fencedRow takes a write only with the token of the last to load it.
+// A fencedRow is a database row that accepts a write only with the highest token that has
+// loaded the row.
 type fencedRow struct {
 	mu     sync.Mutex
 	token  int64
 	writer string
 }
 
-type fenced struct {
+// A fencedWriter sleeps for as long as its message says, sends its context's cause to the
+// test, and then tries to write its node's name to the row.
+type fencedWriter struct {
 	row    *fencedRow
 	node   string
 	causes chan<- error
 }
 
-func (f fenced) OnStart(ctx context.Context) error {
+func (f fencedWriter) OnStart(ctx context.Context) error {
 	f.row.mu.Lock()
 	defer f.row.mu.Unlock()
 	f.row.token = max(f.row.token, cluster.Token(ctx))
 	return nil
 }
 
-func (f fenced) Receive(ctx context.Context, delay time.Duration) error {
+func (f fencedWriter) Receive(ctx context.Context, delay time.Duration) error {
 	time.Sleep(delay)
 	f.causes <- context.Cause(ctx)
 	f.row.mu.Lock()
@@ -134,94 +130,90 @@ func (f fenced) Receive(ctx context.Context, delay time.Duration) error {
 }
 
 func TestATokenLetsAnOrdinaryActorsLateWriteBeRefused(t *testing.T) {
-	onBench(t, func(b *bench) {
+	withCluster(t, func(c *testCluster) {
 		row, causes := new(fencedRow), make(chan error, 2)
-		host := func(name string) *actors.Ref[time.Duration] {
-			node := b.NewNode(name)
-			group := cluster.NewGroup(node, "fenced", func(int) actors.Actor[time.Duration] { return fenced{row, name, causes} })
-			b.start(node)
-			return group.Ref(1)
-		}
-		must(b.T, host("old").Tell(b.Context(), 2*ttl))
+		_, onOld := startActorHost(c, "old", fencedWriter{row, "old", causes})
+		must(c.T, onOld.Tell(c.Context(), 2*ttl))
 		synctest.Wait()
-		b.Freeze("old")
+		c.Freeze("old")
 		time.Sleep(ttl + 2*time.Second)
-		must(b.T, host("new").Tell(b.Context(), 0))
-		must(b.T, <-causes)
-		b.Heal()
+		_, onNew := startActorHost(c, "new", fencedWriter{row, "new", causes})
+		must(c.T, onNew.Tell(c.Context(), 0))
+		must(c.T, <-causes)
+		c.Heal()
 
 		cause := <-causes
 		if synctest.Wait(); !errors.Is(cause, cluster.ErrEvicted) || row.writer != "new" {
-			b.Errorf("the late writer's context had the cause %v, and the row is from %q", cause, row.writer)
+			c.Errorf("the late writer's context had the cause %v, and the row is from %q", cause, row.writer)
 		}
 	})
 }
 
-func TestALoneNodeKeepsItsStateAndItsMailThroughAFreeze(t *testing.T) {
+func TestALoneNodeKeepsItsStateAndItsMessagesThroughAFreeze(t *testing.T) {
 	for _, freeze := range []time.Duration{3 * time.Second, 8 * time.Second, 30 * time.Second, time.Hour} {
 		t.Run(freeze.String(), func(t *testing.T) {
-			onBench(t, func(b *bench) {
-				node := b.host("lone")
-				token := b.add(node, "key").Token
-				b.queue(node, "key", 1, 500)
-				b.Freeze("lone")
+			withCluster(t, func(c *testCluster) {
+				node := c.startHost("lone")
+				token := c.add(node, "key").Token
+				c.tellRange(node, "key", 1, 500)
+				c.Freeze("lone")
 				time.Sleep(freeze)
-				b.Heal()
+				c.Heal()
 
-				if count := b.add(node, "key"); count.N != 502 || count.Token != token {
-					b.Errorf("got %v, after the token %d", count, token)
+				if count := c.add(node, "key"); count.N != 502 || count.Token != token {
+					c.Errorf("got %v, after the token %d", count, token)
 				}
-				must(b.T, node.Close(b.Context()))
-				b.expectSavedInOrder("key", 500)
+				must(c.T, node.Close(c.Context()))
+				c.expectSavedInOrder("key", 500)
 			})
 		})
 	}
 }
 
 func TestNoCallerNoticesEtcdStallForFiveSeconds(t *testing.T) {
-	onBench(t, func(b *bench) {
-		b.host("a")
-		b.host("b")
-		b.host("c")
-		caller := b.caller()
+	withCluster(t, func(c *testCluster) {
+		c.startHost("a")
+		c.startHost("b")
+		c.startHost("c")
+		caller := c.startCaller()
 		for i := range 3000 {
-			b.add(caller, fmt.Sprint("idle-", i))
+			c.add(caller, fmt.Sprint("idle-", i))
 		}
-		traffic := b.send(caller, 0)
+		traffic := c.startTraffic(caller, 0)
 		time.Sleep(499 * time.Millisecond) // just before a renewal
 
-		b.StallEtcd()
+		c.StallEtcd()
 		time.Sleep(5 * time.Second)
-		b.Heal()
+		c.Heal()
 		time.Sleep(time.Second)
 
-		traffic.expectUntroubled(b, time.Millisecond)
-		if loads := b.db.loaded(); loads != 3000+trafficKeys {
-			b.Errorf("there were %d loads", loads)
+		traffic.expectAllAnswered(c, time.Millisecond)
+		if loads := c.db.loadCount(); loads != 3000+trafficKeys {
+			c.Errorf("there were %d loads", loads)
 		}
-		b.expectNothingReported()
+		c.expectNothingReported()
 	})
 }
 
 func TestTheClusterLosesNothingInAnOutageOfEtcd(t *testing.T) {
 	for _, outage := range []time.Duration{8 * time.Second, 15 * time.Second} {
 		t.Run(outage.String(), func(t *testing.T) {
-			onBench(t, func(b *bench) {
-				b.host("first")
-				b.host("second")
-				caller := b.caller()
-				traffic := b.send(caller, 0)
-				b.StallEtcd()
+			withCluster(t, func(c *testCluster) {
+				c.startHost("first")
+				c.startHost("second")
+				caller := c.startCaller()
+				traffic := c.startTraffic(caller, 0)
+				c.StallEtcd()
 				time.Sleep(7 * time.Second)
 				for i := range trafficKeys {
-					if b.db.saved(keyOf(i)) == nil {
-						b.Errorf("%s has not saved", keyOf(i))
+					if c.db.saved(numberedKey(i)) == nil {
+						c.Errorf("%s has not saved", numberedKey(i))
 					}
 				}
 				time.Sleep(outage - 7*time.Second)
-				b.Heal()
+				c.Heal()
 				time.Sleep(2 * time.Second)
-				traffic.expectUntroubled(b, outage)
+				traffic.expectAllAnswered(c, outage)
 			})
 		})
 	}
@@ -230,188 +222,189 @@ func TestTheClusterLosesNothingInAnOutageOfEtcd(t *testing.T) {
 func TestANodeThatCanReachNeitherEtcdNorItsDatabaseKeepsItsState(t *testing.T) {
 	for _, outage := range []time.Duration{8 * time.Second, 30 * time.Second} {
 		t.Run(outage.String(), func(t *testing.T) {
-			onBench(t, func(b *bench) {
-				node := b.host("lone")
-				b.queue(node, "key", 1, 3)
-				b.StallEtcd()
-				b.db.setDown(true)
+			withCluster(t, func(c *testCluster) {
+				node := c.startHost("lone")
+				c.tellRange(node, "key", 1, 3)
+				c.StallEtcd()
+				c.db.setDown(true)
 				time.Sleep(outage)
-				b.db.setDown(false)
-				b.Heal()
+				c.db.setDown(false)
+				c.Heal()
 
-				b.queue(node, "key", 4, 5)
-				must(b.T, node.Close(b.Context()))
-				b.expectSavedInOrder("key", 5)
+				c.tellRange(node, "key", 4, 5)
+				must(c.T, node.Close(c.Context()))
+				c.expectSavedInOrder("key", 5)
 			})
 		})
 	}
 }
 
 func TestABacklogThatOutlastsTheLeaseWaitsForItsNodeToComeBack(t *testing.T) {
-	onBench(t, func(b *bench) {
-		node := b.host("lone")
-		b.queue(node, "key", 1, 1000)
-		b.StallEtcd()
+	withCluster(t, func(c *testCluster) {
+		node := c.startHost("lone")
+		c.tellRange(node, "key", 1, 1000)
+		c.StallEtcd()
 		time.Sleep(time.Minute)
-		if saved := len(b.db.saved("key")); saved < 650 || saved == 1000 {
-			b.Errorf("it saved %d before it was cut off", saved)
+		if saved := len(c.db.saved("key")); saved < 650 || saved == 1000 {
+			c.Errorf("the key saved %d values before its lease ran out", saved)
 		}
-		b.Heal()
-		b.queue(node, "key", 1001, 1010)
-		must(b.T, node.Close(b.Context()))
-		b.expectSavedInOrder("key", 1010)
+		c.Heal()
+		c.tellRange(node, "key", 1001, 1010)
+		must(c.T, node.Close(c.Context()))
+		c.expectSavedInOrder("key", 1010)
 	})
 }
 
 func TestANodeCutOffFromEtcdSavesInTimeAndThenRejoins(t *testing.T) {
-	onBench(t, func(b *bench) {
-		cut := b.host("cut")
-		b.host("other")
-		caller := b.caller()
-		key := b.keysOn(caller, "cut", 1)[0]
-		traffic := b.send(caller, 0)
+	withCluster(t, func(c *testCluster) {
+		cut := c.startHost("cut")
+		c.startHost("other")
+		caller := c.startCaller()
+		key := c.keyOn(caller, "cut")
+		traffic := c.startTraffic(caller, 0)
 
-		b.CutOffFromEtcd("cut")
+		c.CutOffFromEtcd("cut")
 		time.Sleep(6 * time.Second)
-		b.queue(caller, key, 1, 100) // still waiting when the node falls into doubt
+		c.tellRange(caller, key, 1, 100) // still waiting when the node falls into doubt
 		time.Sleep(6 * time.Second)
-		if count := b.add(caller, key); count.N != 102 || count.Node != "other" {
-			b.Errorf("got %v", count)
+		if count := c.add(caller, key); count.N != 102 || count.Node != "other" {
+			c.Errorf("got %v", count)
 		}
-		if cut.node.Check(b.Context()) == nil {
-			b.Error("it claims to be a member")
+		if cut.node.Check(c.Context()) == nil {
+			c.Error("the node that was cut off claims to be a member")
 		}
 
-		b.Heal()
+		c.Heal()
 		time.Sleep(time.Second)
-		must(b.T, cut.node.Check(b.Context()))
-		if count := b.add(caller, key); count.N != 103 || count.Node != "cut" {
-			b.Errorf("got %v", count)
+		must(c.T, cut.node.Check(c.Context()))
+		if count := c.add(caller, key); count.N != 103 || count.Node != "cut" {
+			c.Errorf("got %v", count)
 		}
-		traffic.expectUntroubled(b, 5*time.Second)
+		traffic.expectAllAnswered(c, 5*time.Second)
 	})
 }
 
-func TestAnActorThatWaitsOnItsOwnDoubtfulNodeIsFreedToSave(t *testing.T) {
-	onBench(t, func(b *bench) {
-		node := b.host("lone")
-		b.StallEtcd()
-		must(b.T, node.counters.Ref("a").Tell(b.Context(), Add{Value: 1, Work: 7 * time.Second, Next: []string{"b"}}))
+func TestAnActorThatWaitsOnItsOwnNodeInDoubtIsFreedToSave(t *testing.T) {
+	withCluster(t, func(c *testCluster) {
+		node := c.startHost("lone")
+		c.StallEtcd()
+		must(c.T, node.counters.Ref("a").Tell(c.Context(), Add{Value: 1, Work: 7 * time.Second, Next: []string{"b"}}))
 		time.Sleep(9 * time.Second)
-		b.expectSavedInOrder("a", 1)
+		c.expectSavedInOrder("a", 1)
 	})
 }
 
 func TestWhenEtcdComesBackEmptyNoKeyHasTwoOwnersAndTokensStillRise(t *testing.T) {
-	onBench(t, func(b *bench) {
-		b.db.expectCrashes()
-		first := b.host("first")
-		b.host("unaware")
-		key := b.keysOn(first, "unaware", 1)[0]
-		before := b.add(first, key)
+	withCluster(t, func(c *testCluster) {
+		c.db.allowCrashes()
+		first := c.startHost("first")
+		c.startHost("unaware")
+		key := c.keyOn(first, "unaware")
+		before := c.add(first, key)
 
-		b.CutOffFromEtcd("unaware")
-		b.EmptyEtcd()
+		c.CutOffFromEtcd("unaware")
+		c.EmptyEtcd()
 		emptied := time.Now()
 		time.Sleep(500 * time.Millisecond)
-		after := b.add(first, key)
+		after := c.add(first, key)
 		if after.Node != "first" || after.N != 3 || after.Token <= before.Token || time.Since(emptied) > ttl+time.Second {
-			b.Errorf("%v went to %v in %v", before, after, time.Since(emptied))
+			c.Errorf("%v went to %v in %v", before, after, time.Since(emptied))
 		}
 	})
 }
 
 func TestALeaseThatEtcdHasForgottenEndsOwnershipAtOnce(t *testing.T) {
-	onBench(t, func(b *bench) {
-		b.db.expectCrashes()
-		node := b.host("node")
-		b.add(node, "key")
-		b.EmptyEtcd()
+	withCluster(t, func(c *testCluster) {
+		c.db.allowCrashes()
+		node := c.startHost("node")
+		c.add(node, "key")
+		c.EmptyEtcd()
 		time.Sleep(500 * time.Millisecond)
 
-		ctx, cancel := context.WithTimeout(b.Context(), time.Second)
+		ctx, cancel := context.WithTimeout(c.Context(), time.Second)
 		defer cancel()
 		if _, err := node.ask(ctx, "key", Add{}); !errors.Is(err, cluster.ErrUnavailable) {
-			b.Errorf("got %v", err)
+			c.Errorf("got %v", err)
 		}
-		if count := b.add(node, "key"); count.N != 1 {
-			b.Errorf("it saved when it could not know that it was alone: %v", count)
+		if count := c.add(node, "key"); count.N != 1 {
+			c.Errorf("the key was saved after its node had lost the lease: %v", count)
 		}
 	})
 }
 
 func TestAnEpochRaisesTokensAboveAnyClock(t *testing.T) {
-	onBench(t, func(b *bench) {
-		node := b.NewNode("node", cluster.Epoch(1))
-		counters := b.counters(node, "node")
-		token := b.add(process{b.start(node), node, counters}, "key").Token
+	withCluster(t, func(c *testCluster) {
+		node := c.NewNode("node", cluster.Epoch(1))
+		counters := c.hostCounters(node, "node")
+		host := runningNode{c.startNode(node), node, counters}
+		token := c.add(host, "key").Token
 		if future := time.Now().AddDate(200, 0, 0); token <= future.UnixMicro() {
-			b.Errorf("the token is %d", token)
+			c.Errorf("the token is %d", token)
 		}
 	})
 }
 
 func TestACallerThatCannotBeReachedAffectsNoOne(t *testing.T) {
-	onBench(t, func(b *bench) {
-		first, caller := b.host("first"), b.caller()
-		b.add(caller, "key")
-		b.Freeze("caller")
+	withCluster(t, func(c *testCluster) {
+		first, caller := c.startHost("first"), c.startCaller()
+		c.add(caller, "key")
+		c.Freeze("caller")
 
 		began := time.Now()
-		second := b.host("second")
+		second := c.startHost("second")
 		if took := time.Since(began); took > 0 || len(second.node.Members()) != 2 {
-			b.Errorf("the join took %v, and the members are %v", took, second.node.Members())
+			c.Errorf("the join took %v, and the members are %v", took, second.node.Members())
 		}
-		traffic := b.send(second, 0)
-		must(b.T, first.Close(b.Context()))
-		traffic.expectUntroubled(b, 100*time.Millisecond)
+		traffic := c.startTraffic(second, 0)
+		must(c.T, first.Close(c.Context()))
+		traffic.expectAllAnswered(c, 100*time.Millisecond)
 	})
 }
 
 func TestKeysThatAskEachOtherAcrossNodesAreFreeAfterTheAskTimeout(t *testing.T) {
-	onBench(t, func(b *bench) {
-		first := b.host("first")
-		b.host("second")
-		ann, bob := b.keysOn(first, "first", 1)[0], b.keysOn(first, "second", 1)[0]
-		must(b.T, first.counters.Ref(ann).Tell(b.Context(), Add{Work: time.Second, Ask: bob}))
-		must(b.T, first.counters.Ref(bob).Tell(b.Context(), Add{Work: time.Second, Ask: ann}))
+	withCluster(t, func(c *testCluster) {
+		first := c.startHost("first")
+		c.startHost("second")
+		ann, bob := c.keyOn(first, "first"), c.keyOn(first, "second")
+		must(c.T, first.counters.Ref(ann).Tell(c.Context(), Add{Work: time.Second, Ask: bob}))
+		must(c.T, first.counters.Ref(bob).Tell(c.Context(), Add{Work: time.Second, Ask: ann}))
 
 		time.Sleep(31*time.Second + time.Millisecond)
 		began := time.Now()
-		b.add(first, ann)
-		b.add(first, bob)
-		if deadLetters, _ := b.reported(); time.Since(began) > 0 || len(deadLetters) == 0 || !errors.Is(deadLetters[0].Reason, context.DeadlineExceeded) {
-			b.Errorf("they answered after %v more, and the dead letters are %v", time.Since(began), deadLetters)
+		c.add(first, ann)
+		c.add(first, bob)
+		if deadLetters, _ := c.reported(); time.Since(began) > 0 || len(deadLetters) == 0 || !errors.Is(deadLetters[0].Reason, context.DeadlineExceeded) {
+			c.Errorf("the keys answered after %v more, and the dead letters are %v", time.Since(began), deadLetters)
 		}
 	})
 }
 
 func TestKeysThatAskEachOtherOnOneNodeAreToldOfTheDeadlock(t *testing.T) {
-	onBench(t, func(b *bench) {
-		node := b.host("node")
-		must(b.T, node.counters.Ref("ann").Tell(b.Context(), Add{Work: time.Second, Ask: "bob"}))
-		if _, err := node.ask(b.Context(), "bob", Add{Work: 2 * time.Second, Ask: "ann"}); !errors.Is(err, actors.ErrDeadlock) {
-			b.Errorf("got %v", err)
+	withCluster(t, func(c *testCluster) {
+		node := c.startHost("node")
+		must(c.T, node.counters.Ref("ann").Tell(c.Context(), Add{Work: time.Second, Ask: "bob"}))
+		if _, err := node.ask(c.Context(), "bob", Add{Work: 2 * time.Second, Ask: "ann"}); !errors.Is(err, actors.ErrDeadlock) {
+			c.Errorf("got %v", err)
 		}
 	})
 }
 
 func TestCallsAcrossAPartitionFailAndAreNotRepeated(t *testing.T) {
-	onBench(t, func(b *bench) {
-		first := b.host("first")
-		b.host("second")
-		key := b.keysOn(first, "second", 1)[0]
+	withCluster(t, func(c *testCluster) {
+		first := c.startHost("first")
+		c.startHost("second")
+		key := c.keyOn(first, "second")
 
-		b.Partition("first", "second")
-		if err := first.counters.Ref(key).Tell(b.Context(), Add{}); !errors.Is(err, cluster.ErrUnknown) {
-			b.Errorf("a tell that was sent returned %v", err)
+		c.Partition("first", "second")
+		if err := first.counters.Ref(key).Tell(c.Context(), Add{}); !errors.Is(err, cluster.ErrUnknown) {
+			c.Errorf("a tell that was sent returned %v", err)
 		}
-		if err := first.counters.Ref(key).Tell(b.Context(), Add{}); !errors.Is(err, cluster.ErrUnavailable) {
-			b.Errorf("a tell that could not be sent returned %v", err)
+		if err := first.counters.Ref(key).Tell(c.Context(), Add{}); !errors.Is(err, cluster.ErrUnavailable) {
+			c.Errorf("a tell that could not be sent returned %v", err)
 		}
-		b.Heal()
-		if count := b.add(first, key); count.N > 3 || count.Node != "second" {
-			b.Errorf("got %v", count)
+		c.Heal()
+		if count := c.add(first, key); count.N > 3 || count.Node != "second" {
+			c.Errorf("got %v", count)
 		}
 	})
 }
@@ -419,15 +412,15 @@ func TestCallsAcrossAPartitionFailAndAreNotRepeated(t *testing.T) {
 func TestAnOutageOfEtcdDoesNotHoldClosePastItsTimeout(t *testing.T) {
 	for _, outage := range []time.Duration{0, 7 * time.Second, time.Minute} {
 		t.Run(outage.String(), func(t *testing.T) {
-			onBench(t, func(b *bench) {
-				b.host("other")
-				node := b.host("closing", runtime.WithStopTimeout(time.Second))
-				key := b.keysOn(node, "closing", 1)[0]
-				b.StallEtcd()
+			withCluster(t, func(c *testCluster) {
+				c.startHost("other")
+				node := c.startHost("closing", runtime.WithStopTimeout(time.Second))
+				key := c.keyOn(node, "closing")
+				c.StallEtcd()
 				time.Sleep(outage)
-				must(b.T, node.Close(b.Context())) // a stop that ran out of time would be an error
-				if saved := b.db.saved(key); len(saved) != 1 {
-					b.Errorf("it saved %v", saved)
+				must(c.T, node.Close(c.Context())) // a stop that ran out of time would be an error
+				if saved := c.db.saved(key); len(saved) != 1 {
+					c.Errorf("the key saved %v", saved)
 				}
 			})
 		})

@@ -15,122 +15,126 @@ import (
 	"github.com/curtain/curtain/runtime"
 )
 
-// A reign is one run of a singleton.
-type reign struct {
+// A singletonRun is one run of a singleton, and the cause with which its context ended.
+type singletonRun struct {
 	node     string
 	token    int64
 	from, to time.Time
 	cause    error
 }
 
-// A chronicle records the runs of a singleton.
-type chronicle struct {
-	mu     sync.Mutex
-	reigns []reign
+// A runLog records the runs of a singleton on all nodes.
+type runLog struct {
+	mu   sync.Mutex
+	runs []singletonRun
 }
 
-func (c *chronicle) component(node string) cluster.Component {
+// component returns a singleton that logs its runs under the node's name. After its
+// context ends, the singleton takes 100 ms to finish, unless its grace period ends first.
+func (l *runLog) component(node string) cluster.Component {
 	return runtime.Func(func(ctx context.Context) error {
-		c.mu.Lock()
-		i := len(c.reigns)
-		c.reigns = append(c.reigns, reign{node: node, token: cluster.Token(ctx), from: time.Now()})
-		c.mu.Unlock()
+		l.mu.Lock()
+		i := len(l.runs)
+		l.runs = append(l.runs, singletonRun{node: node, token: cluster.Token(ctx), from: time.Now()})
+		l.mu.Unlock()
 		<-ctx.Done()
 		cause := context.Cause(ctx)
-		select { // it has work in hand
+		select {
 		case <-time.After(100 * time.Millisecond):
 		case <-scope.Grace(ctx).Done():
 		}
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.reigns[i].to, c.reigns[i].cause = time.Now(), cause
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.runs[i].to, l.runs[i].cause = time.Now(), cause
 		return ctx.Err()
 	})
 }
 
-// expect checks where the singleton has run, and returns those runs.
-func (c *chronicle) expect(b *bench, nodes ...string) []reign {
-	b.Helper()
+// expectRunsOn checks that the singleton has run on the given nodes in that order, each
+// time with a token, and returns the runs.
+func (l *runLog) expectRunsOn(c *testCluster, nodes ...string) []singletonRun {
+	c.Helper()
 	synctest.Wait()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !slices.EqualFunc(c.reigns, nodes, func(r reign, node string) bool { return r.node == node && r.token > 0 }) {
-		b.Fatalf("it ran as %+v, want on %q", c.reigns, nodes)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !slices.EqualFunc(l.runs, nodes, func(r singletonRun, node string) bool { return r.node == node && r.token > 0 }) {
+		c.Fatalf("the singleton ran as %+v, want on %q", l.runs, nodes)
 	}
-	return slices.Clone(c.reigns)
+	return slices.Clone(l.runs)
 }
 
-func (b *bench) hostSingleton(name string, component cluster.Component) *runtime.Runtime {
-	b.Helper()
-	node := b.NewNode(name)
+// startSingletonHost starts a node that offers to run the component as the singleton "leader".
+func (c *testCluster) startSingletonHost(name string, component cluster.Component) *runtime.Runtime {
+	c.Helper()
+	node := c.NewNode(name)
 	cluster.Singleton(node, "leader", component)
-	return b.start(node)
+	return c.startNode(node)
 }
 
 func TestASingletonStaysOnItsNodeUntilThatLeavesAndIsThenHandedOverAtOnce(t *testing.T) {
-	onBench(t, func(b *bench) {
-		c := new(chronicle)
-		first := b.hostSingleton("first", c.component("first"))
+	withCluster(t, func(c *testCluster) {
+		history := new(runLog)
+		first := c.startSingletonHost("first", history.component("first"))
 		var others []*runtime.Runtime
 		for _, name := range []string{"b", "c", "d", "e"} {
-			others = append(others, b.hostSingleton(name, c.component("other")))
+			others = append(others, c.startSingletonHost(name, history.component("other")))
 		}
 		time.Sleep(time.Minute)
-		c.expect(b, "first")
+		history.expectRunsOn(c, "first")
 
-		must(b.T, first.Close(b.Context()))
-		reigns := c.expect(b, "first", "other")
-		if old, next := reigns[0], reigns[1]; !next.from.Equal(old.to) || next.token <= old.token || !errors.Is(old.cause, scope.ErrStopping) {
-			b.Errorf("it went from %+v to %+v", old, next)
+		must(c.T, first.Close(c.Context()))
+		runs := history.expectRunsOn(c, "first", "other")
+		if old, next := runs[0], runs[1]; !next.from.Equal(old.to) || next.token <= old.token || !errors.Is(old.cause, scope.ErrStopping) {
+			c.Errorf("the singleton went from %+v to %+v", old, next)
 		}
 		for _, rt := range others {
-			must(b.T, rt.Close(b.Context()))
+			must(c.T, rt.Close(c.Context()))
 		}
-		b.expectNothingReported()
+		c.expectNothingReported()
 	})
 }
 
 func TestASingletonIsCancelledWellBeforeAnotherNodeCanStartIt(t *testing.T) {
-	onBench(t, func(b *bench) {
-		c := new(chronicle)
-		b.hostSingleton("cut", c.component("cut"))
-		b.hostSingleton("other", c.component("other"))
-		b.CutOff("cut")
+	withCluster(t, func(c *testCluster) {
+		history := new(runLog)
+		c.startSingletonHost("cut", history.component("cut"))
+		c.startSingletonHost("other", history.component("other"))
+		c.CutOff("cut")
 		cut := time.Now()
 		time.Sleep(ttl + 2*time.Second)
-		b.Heal()
+		c.Heal()
 		time.Sleep(time.Minute)
 
-		reigns := c.expect(b, "cut", "other")
-		old, next := reigns[0], reigns[1]
+		runs := history.expectRunsOn(c, "cut", "other")
+		old, next := runs[0], runs[1]
 		if old.to.Sub(cut) != 6500*time.Millisecond || next.from.Sub(cut) != ttl+time.Second || !errors.Is(old.cause, cluster.ErrEvicted) || next.token <= old.token {
-			b.Errorf("it went from %+v to %+v", old, next)
+			c.Errorf("the singleton went from %+v to %+v", old, next)
 		}
 	})
 }
 
 func TestASingletonRunsAgainWhenItsNodeIsNoLongerInDoubt(t *testing.T) {
-	onBench(t, func(b *bench) {
-		c := new(chronicle)
-		b.hostSingleton("node", c.component("node"))
+	withCluster(t, func(c *testCluster) {
+		history := new(runLog)
+		c.startSingletonHost("node", history.component("node"))
 		for _, stall := range []time.Duration{5 * time.Second, 8 * time.Second, time.Minute} {
-			b.StallEtcd()
+			c.StallEtcd()
 			time.Sleep(stall)
-			b.Heal()
+			c.Heal()
 			time.Sleep(time.Second)
 		}
-		c.expect(b, "node", "node", "node")
+		history.expectRunsOn(c, "node", "node", "node")
 	})
 }
 
 func TestASingletonOfAKilledNodeRunsElsewhereWithinTheTTLAndASecond(t *testing.T) {
-	onBench(t, func(b *bench) {
-		c := new(chronicle)
-		b.hostSingleton("victim", c.component("victim"))
-		b.hostSingleton("other", c.component("other"))
-		b.Kill("victim")
+	withCluster(t, func(c *testCluster) {
+		history := new(runLog)
+		c.startSingletonHost("victim", history.component("victim"))
+		c.startSingletonHost("other", history.component("other"))
+		c.Kill("victim")
 		time.Sleep(ttl + time.Second)
-		c.expect(b, "victim", "other")
+		history.expectRunsOn(c, "victim", "other")
 	})
 }
 
@@ -141,21 +145,21 @@ func TestASingletonsFailureClosesItsRuntimeSoThatAnotherTakesOver(t *testing.T) 
 		"of its start": runtime.Hooks{OnStart: func(context.Context) error { time.Sleep(time.Second); return broken }},
 	} {
 		t.Run(name, func(t *testing.T) {
-			onBench(t, func(b *bench) {
-				c := new(chronicle)
-				rt := b.hostSingleton("failing", component)
-				b.hostSingleton("other", c.component("other"))
+			withCluster(t, func(c *testCluster) {
+				history := new(runLog)
+				rt := c.startSingletonHost("failing", component)
+				c.startSingletonHost("other", history.component("other"))
 				time.Sleep(2 * time.Second)
-				c.expect(b, "other")
-				if err := rt.Close(b.Context()); !errors.Is(err, broken) {
-					b.Errorf("got %v", err)
+				history.expectRunsOn(c, "other")
+				if err := rt.Close(c.Context()); !errors.Is(err, broken) {
+					c.Errorf("got %v", err)
 				}
 			})
 		})
 	}
 }
 
-// A server is a component of the kind whose task ends only when Stop tells it to.
+// A server is a component that records its calls. Its task ends only when Stop is called.
 type server struct {
 	calls   []string
 	stopped chan struct{}
@@ -177,19 +181,19 @@ func (s *server) Start(ctx context.Context) error {
 }
 
 func TestASingletonGetsAllOfAComponentsCallsInTheirOrder(t *testing.T) {
-	onBench(t, func(b *bench) {
+	withCluster(t, func(c *testCluster) {
 		s := new(server)
-		rt := b.hostSingleton("node", s)
+		rt := c.startSingletonHost("node", s)
 		synctest.Wait()
-		must(b.T, rt.Close(b.Context()))
+		must(c.T, rt.Close(c.Context()))
 		if want := []string{"init", "after init", "start", "stop", "task ends", "destroy"}; !slices.Equal(s.calls, want) {
-			b.Errorf("got %q", s.calls)
+			c.Errorf("got %q", s.calls)
 		}
 	})
 }
 
 func TestAnActorCanBeASingletonAndDrainsAtTheHandOver(t *testing.T) {
-	onBench(t, func(b *bench) {
+	withCluster(t, func(c *testCluster) {
 		var tokens []int64
 		actor := actors.New(func() actors.Actor[time.Duration] {
 			return actors.Func[time.Duration](func(ctx context.Context, work time.Duration) error {
@@ -198,22 +202,22 @@ func TestAnActorCanBeASingletonAndDrainsAtTheHandOver(t *testing.T) {
 				return nil
 			})
 		})
-		rt := b.hostSingleton("node", actor)
+		rt := c.startSingletonHost("node", actor)
 		for round := range 2 {
 			synctest.Wait()
 			for range 3 {
-				must(b.T, actor.Tell(b.Context(), time.Second))
+				must(c.T, actor.Tell(c.Context(), time.Second))
 			}
 			if path := actor.Path(); path != "cluster/leader" {
-				b.Errorf("its path is %q", path)
+				c.Errorf("the actor's path is %q", path)
 			}
-			must(b.T, rt.Restart(b.Context()))
+			must(c.T, rt.Restart(c.Context()))
 			if len(tokens) != 3*(round+1) {
-				b.Fatalf("it has handled %d", len(tokens))
+				c.Fatalf("the actor has handled %d messages", len(tokens))
 			}
 		}
 		if tokens[0] <= 0 || tokens[5] <= tokens[0] {
-			b.Errorf("its tokens were %v", tokens)
+			c.Errorf("the actor's tokens were %v", tokens)
 		}
 	})
 }

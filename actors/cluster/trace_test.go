@@ -9,37 +9,33 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/curtain/curtain/actors"
-	"github.com/curtain/curtain/actors/cluster"
-	"github.com/curtain/curtain/runtime"
 )
 
 func TestAMessageKeepsItsTraceAndBaggageWhenItFollowsItsKey(t *testing.T) {
-	onBench(t, func(b *bench) {
+	withCluster(t, func(c *testCluster) {
 		seen := make(chan string, 2)
-		host := func(name string) (*runtime.Runtime, *actors.Ref[time.Duration]) {
-			node := b.NewNode(name)
-			group := cluster.NewGroup(node, "group", func(int) actors.Actor[time.Duration] {
-				return actors.Func[time.Duration](func(ctx context.Context, work time.Duration) error {
-					seen <- name + " " + trace.SpanContextFromContext(ctx).TraceID().String()[:2] + " " + baggage.FromContext(ctx).String()
-					time.Sleep(work)
-					return nil
-				})
-			})
-			return b.start(node), group.Ref(1)
+		actorOn := func(node string) actors.Func[time.Duration] {
+			return func(ctx context.Context, work time.Duration) error {
+				traceID := trace.SpanContextFromContext(ctx).TraceID().String()
+				seen <- node + " " + traceID[:2] + " " + baggage.FromContext(ctx).String()
+				time.Sleep(work)
+				return nil
+			}
 		}
-		old, ref := host("old")
-		must(b.T, ref.Tell(b.Context(), time.Second))
+		old, ref := startActorHost(c, "old", actorOn("old"))
+		must(c.T, ref.Tell(c.Context(), time.Second))
 
 		tenant, err := baggage.Parse("tenant=ann")
-		must(b.T, err)
+		must(c.T, err)
 		span := trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{7}, SpanID: trace.SpanID{1}})
-		must(b.T, ref.Tell(baggage.ContextWithBaggage(trace.ContextWithSpanContext(b.Context(), span), tenant), 0))
+		traced := baggage.ContextWithBaggage(trace.ContextWithSpanContext(c.Context(), span), tenant)
+		must(c.T, ref.Tell(traced, 0))
 		first := <-seen
-		host("new")
-		must(b.T, old.Close(b.Context()))
+		startActorHost(c, "new", actorOn("new"))
+		must(c.T, old.Close(c.Context()))
 
 		if second := <-seen; first != "old 00 " || second != "new 07 tenant=ann" {
-			b.Errorf("got %q and %q", first, second)
+			c.Errorf("got %q and %q", first, second)
 		}
 	})
 }
