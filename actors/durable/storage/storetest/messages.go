@@ -7,50 +7,50 @@ import (
 	"github.com/curtain/curtain/actors/durable/storage"
 )
 
-func tells(s store) {
+func testTells(s tester) {
 	full := storage.Message{To: ann, Origin: -1 << 62, IdempotencyKey: "i", Trace: "t=1", Type: "Ünïcode", Data: []byte("\x00a")}
-	s.commit(storage.Batch{Tells: []storage.Message{full, tell(otherAnns, "other"), tell(ann, "b")}})
-	s.write(storage.Write{Address: bob, Tells: []storage.Message{tell(ann, "d"), tell(ann, "c")}})
+	s.commit(storage.Batch{Tells: []storage.Message{full, newTell(annInOtherGroup, "other"), newTell(ann, "b")}})
+	s.write(storage.Write{Address: bob, Tells: []storage.Message{newTell(ann, "d"), newTell(ann, "c")}})
 	got := s.load(ann)
 	s.wantData(got.Tells, "\x00a", "b", "d", "c")
 	full.ID = got.Tells[0].ID
 	s.want("the first tell", got.Tells[0], full)
 	s.want("the last tell", got.LastTell, got.Tells[3].ID)
 
-	s.write(storage.Write{Address: ann, Consumed: []int64{got.Tells[0].ID, got.Tells[3].ID}, Tells: []storage.Message{tell(ann, "e")}})
+	s.write(storage.Write{Address: ann, Consumed: []int64{got.Tells[0].ID, got.Tells[3].ID}, Tells: []storage.Message{newTell(ann, "e")}})
 	s.wantData(s.load(ann).Tells, "b", "d", "e")
-	s.wantData(s.load(otherAnns).Tells, "other")
+	s.wantData(s.load(annInOtherGroup).Tells, "other")
 	s.want("the last tell of a key with none", s.load(bob).LastTell, int64(0))
 }
 
-func ordered(s store) {
+func testOrderedWrites(s tester) {
 	foreign := func(to storage.Address) storage.Message { return storage.Message{To: to, Origin: origin + 1} }
 	s.write(storage.Write{
-		Address: ann, Ordered: true, Reminders: remind(ann, map[string]int64{"a": 1}),
-		Tells: []storage.Message{tell(ann, "own"), foreign(bob), foreign(otherAnns)},
+		Address: ann, Ordered: true, Reminders: newReminders(ann, map[string]int64{"a": 1}),
+		Tells: []storage.Message{newTell(ann, "own"), foreign(bob), foreign(annInOtherGroup)},
 	})
 	s.write(storage.Write{Address: ann, Version: 1, Ordered: true})
-	s.write(storage.Write{Address: bob, Ordered: true}, 0)
-	s.write(storage.Write{Address: bob, Ordered: true, State: []byte("one")}, 0)
+	s.wantConflict(storage.Write{Address: bob, Ordered: true})
+	s.wantConflict(storage.Write{Address: bob, Ordered: true, State: []byte("one")})
 	s.commit(storage.Batch{Writes: []*storage.Write{
 		{Address: bob, Tells: []storage.Message{foreign(ann)}},
 		{Address: ann, Version: 1, Ordered: true, State: []byte("two")},
 	}})
-	s.write(storage.Write{Address: ann, Version: 2, Ordered: true, State: []byte("three")}, 0)
+	s.wantConflict(storage.Write{Address: ann, Version: 2, Ordered: true, State: []byte("three")})
 	s.wantKey(ann, 2, []byte("two"))
 }
 
-func pages(s store) {
+func testPages(s tester) {
 	var batch storage.Batch
 	due := map[string]int64{}
 	for i := range storage.PageRows + 1 {
-		batch.Tells = append(batch.Tells, tell(ann, fmt.Sprint(i)))
+		batch.Tells = append(batch.Tells, newTell(ann, fmt.Sprint(i)))
 		due[fmt.Sprint(i)] = 1
 	}
 	for range 4 {
-		batch.Tells = append(batch.Tells, tell(bob, strings.Repeat("x", storage.PageBytes/3+1)))
+		batch.Tells = append(batch.Tells, newTell(bob, strings.Repeat("x", storage.PageBytes/3+1)))
 	}
-	batch.Writes = []*storage.Write{{Address: ann, Reminders: remind(ann, due)}}
+	batch.Writes = []*storage.Write{{Address: ann, Reminders: newReminders(ann, due)}}
 	s.commit(batch)
 	many, large := s.load(ann), s.load(bob)
 	s.want("the lengths of the pages", []int{len(many.Tells), len(many.Reminders), len(large.Tells)}, []int{storage.PageRows, storage.PageRows, 3})
@@ -58,9 +58,9 @@ func pages(s store) {
 	s.want("the last tell is beyond the page", many.LastTell > many.Tells[storage.PageRows-1].ID, true)
 }
 
-func reminders(s store) {
-	s.write(storage.Write{Address: bob, Reminders: remind(bob, map[string]int64{"c": 1})})
-	s.write(storage.Write{Address: ann, Reminders: remind(ann, map[string]int64{"a": 100, "b": 101, "c": 5, "d": 9})})
+func testReminders(s tester) {
+	s.write(storage.Write{Address: bob, Reminders: newReminders(bob, map[string]int64{"c": 1})})
+	s.write(storage.Write{Address: ann, Reminders: newReminders(ann, map[string]int64{"a": 100, "b": 101, "c": 5, "d": 9})})
 	s.wantData(s.load(ann).Reminders, "c", "d", "a")
 	s.want("the first due time", s.load(ann).FirstDue, int64(5))
 
@@ -74,12 +74,12 @@ func reminders(s store) {
 	s.wantData(s.load(bob).Reminders, "c")
 }
 
-func schedule(s store) {
+func testSchedule(s tester) {
 	zoe := storage.Address{Group: group, Key: "Zoe", Shard: ann.Shard}
-	s.write(storage.Write{Address: bob, Reminders: remind(bob, map[string]int64{"a": 1 << 50, "b": 1 << 51})})
+	s.write(storage.Write{Address: bob, Reminders: newReminders(bob, map[string]int64{"a": 1 << 50, "b": 1 << 51})})
 	s.write(storage.Write{
-		Address: ann, Reminders: remind(ann, map[string]int64{"a": 9, "b": 5}),
-		Tells: []storage.Message{tell(ann, "x"), tell(ann, "y"), tell(zoe, "x"), tell(storage.Address{Group: "other", Shard: 9}, "x"), tell(otherAnns, "x")},
+		Address: ann, Reminders: newReminders(ann, map[string]int64{"a": 9, "b": 5}),
+		Tells: []storage.Message{newTell(ann, "x"), newTell(ann, "y"), newTell(zoe, "x"), newTell(storage.Address{Group: "other", Shard: 9}, "x"), newTell(annInOtherGroup, "x")},
 	})
 	earliest, err := s.Earliest(s.Context(), group)
 	s.check(err)
@@ -95,11 +95,11 @@ func schedule(s store) {
 	}
 }
 
-func answers(s store) {
+func testAnswers(s tester) {
 	first := storage.Answer{IdempotencyKey: "first", Digest: -1 << 63, Expires: 10, Type: "T", Data: []byte("\x00")}
 	s.write(storage.Write{Address: ann, Answers: []storage.Answer{first, {IdempotencyKey: "second", Expires: 10}, {IdempotencyKey: "third", Expires: 21}}})
 	s.want("the answer", s.answer(ann, "first"), &first)
-	s.want("another key has it", s.answer(bob, "first") != nil || s.answer(otherAnns, "first") != nil, false)
+	s.want("another key has it", s.answer(bob, "first") != nil || s.answer(annInOtherGroup, "first") != nil, false)
 
 	again := storage.Answer{IdempotencyKey: "first", Digest: 2, Expires: 30, Type: "U", Data: []byte("again")}
 	s.commit(storage.Batch{Now: 20, Writes: []*storage.Write{{Address: ann, Version: 1, Answers: []storage.Answer{first, again}}}})
@@ -107,9 +107,9 @@ func answers(s store) {
 	s.want("the expired and the live answer are kept", []bool{s.answer(ann, "second") != nil, s.answer(ann, "third") != nil}, []bool{false, true})
 }
 
-func deadLetters(s store) {
+func testDeadLetters(s tester) {
 	full := storage.Failure{Message: storage.Message{To: ann, Reminder: "r", IdempotencyKey: "i", Trace: "t=1", Type: "T", Data: []byte("a")}, At: 1 << 50, Error: "no"}
-	s.write(storage.Write{Address: ann, Failures: []storage.Failure{full, {Message: tell(ann, "b")}, {Message: tell(ann, "c")}}, Tells: []storage.Message{tell(ann, "x")}})
+	s.write(storage.Write{Address: ann, Failures: []storage.Failure{full, {Message: newTell(ann, "b")}, {Message: newTell(ann, "c")}}, Tells: []storage.Message{newTell(ann, "x")}})
 	page := s.setAside(0, 2)
 	s.want("the page's length", len(page), 2)
 	full.ID = page[0].ID
@@ -129,22 +129,4 @@ func deadLetters(s store) {
 
 	s.write(storage.Write{Address: ann, Version: 1, Failures: []storage.Failure{full}})
 	s.want("dead letters with a new ID", len(s.setAside(last[0].ID, 10)), 1)
-}
-
-func keys(s store) {
-	long := strings.Repeat("k", 1024)
-	var batch storage.Batch
-	for _, key := range []string{"é", "b", "", long, "B", `a'"\{,}`, "NULL"} {
-		batch.Writes = append(batch.Writes, &storage.Write{Address: storage.Address{Group: group, Key: key}, State: []byte{}})
-	}
-	batch.Writes = append(batch.Writes, &storage.Write{Address: ann, Delete: true})
-	s.commit(batch)
-	for from, want := range map[string][]string{"": {"", "B", "NULL"}, "a": {`a'"\{,}`, "b", long}, "é": {"é"}} {
-		got, err := s.Keys(s.Context(), group, from, 3)
-		s.check(err)
-		s.want("the keys", got, want)
-	}
-	got, err := s.Keys(s.Context(), "other", "", 3)
-	s.check(err)
-	s.want("another group's keys", len(got), 0)
 }
