@@ -18,7 +18,7 @@ import (
 )
 
 func TestInAnOutageCallsFailClearlyAndStoredMessagesUseNoTries(t *testing.T) {
-	inBubble(t, func(t *testing.T, path string) {
+	onFakeTime(t, func(t *testing.T, path string) {
 		var p *process
 		p = newProcess(t, path, func(ctx context.Context, key string, _ *journal, e entry) error {
 			if e.Text != "asks" {
@@ -34,14 +34,14 @@ func TestInAnOutageCallsFailClearlyAndStoredMessagesUseNoTries(t *testing.T) {
 		synctest.Wait()
 
 		p.store.down.Store(true)
-		wantError(t, p.fail("bob", "lost"), durable.ErrUnavailable, "database is down")
-		wantError(t, p.fail("cat", ""), durable.ErrUnavailable, "database is down")
+		wantError(t, p.tryAdd("bob", "lost"), durable.ErrUnavailable, "database is down")
+		wantError(t, p.tryAdd("cat", ""), durable.ErrUnavailable, "database is down")
 		wantError(t, p.Ref("cat").Tell(t.Context(), entry{Text: "lost"}), durable.ErrUnavailable, "database is down")
 		time.Sleep(time.Minute)
 		p.store.down.Store(false)
 		time.Sleep(3 * time.Second)
 
-		want(t, "the key that no one touched", stored(t, path, "ann"), `{"Entries":["asks","b"]}`)
+		want(t, "the key that no one touched", storedState(t, path, "ann"), `{"Entries":["asks","b"]}`)
 		p.wantJournal("bob", "a")
 		p.wantJournal("cat", "")
 	})
@@ -49,11 +49,12 @@ func TestInAnOutageCallsFailClearlyAndStoredMessagesUseNoTries(t *testing.T) {
 
 func TestACommitWithAnUnknownOutcomeSaysSoAndIsNotAppliedTwice(t *testing.T) {
 	for _, applied := range []bool{false, true} {
-		inBubble(t, func(t *testing.T, path string) {
-			p := start(t, path, nil)
+		onFakeTime(t, func(t *testing.T, path string) {
+			p := startProcess(t, path, nil)
 			loseNextAnswer := func() {
 				p.store.onCommit(func(_ *storage.Batch, commit func() error) error {
-					if p.store.onCommit(nil); applied {
+					p.store.onCommit(nil)
+					if applied {
 						check(t, commit())
 					}
 					return errors.New("connection reset")
@@ -63,7 +64,7 @@ func TestACommitWithAnUnknownOutcomeSaysSoAndIsNotAppliedTwice(t *testing.T) {
 			loseNextAnswer()
 			_, err := ask(once, p.Ref("ann"), "a")
 			wantError(t, err, durable.ErrUnknown, "connection reset")
-			want(t, "the repeat", fmt.Sprint(ask(once, p.Ref("ann"), "a")), "a<nil>")
+			want(t, "the repeat", mustAsk(t, once, p.Ref("ann"), "a"), "a")
 
 			loseNextAnswer()
 			wantError(t, p.Ref("bob").Tell(once, entry{Text: "a"}), durable.ErrUnknown)
@@ -74,23 +75,23 @@ func TestACommitWithAnUnknownOutcomeSaysSoAndIsNotAppliedTwice(t *testing.T) {
 			sender.tell("cat", "a")
 			loseNextAnswer()
 			time.Sleep(3 * time.Second)
-			want(t, "a stored tell", stored(t, path, "cat"), `{"Entries":["a"]}`)
+			want(t, "a stored tell", storedState(t, path, "cat"), `{"Entries":["a"]}`)
 		})
 	}
 }
 
 func TestAWriteThatTheStoreRefusesFailsNoOtherInItsBatch(t *testing.T) {
-	inBubble(t, func(t *testing.T, path string) {
-		p := start(t, path, nil)
+	onFakeTime(t, func(t *testing.T, path string) {
+		p := startProcess(t, path, nil)
 		query(t, path, `CREATE TRIGGER refuse BEFORE INSERT ON curtain_keys WHEN new.key = 'bad' BEGIN SELECT RAISE(ABORT, 'no room'); END`)
-		release := p.store.holdCommit()
-		first, ann, bad, bob := p.begin("first", "a"), p.begin("ann", "a"), p.begin("bad", "a"), p.begin("bob", "a")
+		release := p.store.blockNextCommit()
+		first, ann, bad, bob := p.beginAdd("first", "a"), p.beginAdd("ann", "a"), p.beginAdd("bad", "a"), p.beginAdd("bob", "a")
 		release <- nil
 		check(t, errors.Join(first.wait().err, ann.wait().err, bob.wait().err))
 		wantError(t, bad.wait().err, durable.ErrRefused, `"bad"`, "no room")
 
 		p.tell("bad", numbers(storage.PageRows+1)...)
-		wantError(t, p.fail("bad", "behind a backlog"), durable.ErrRefused)
+		wantError(t, p.tryAdd("bad", "behind a backlog"), durable.ErrRefused)
 		time.Sleep(10 * time.Second)
 		query(t, path, "DROP TRIGGER refuse")
 		p.wantJournal("bad", strings.Join(numbers(storage.PageRows+1), " "))
@@ -99,14 +100,14 @@ func TestAWriteThatTheStoreRefusesFailsNoOtherInItsBatch(t *testing.T) {
 
 func TestAStateThatCannotBeDecodedFailsItsKeyAndIsKept(t *testing.T) {
 	for words, state := range map[string]string{"Newer": `{"Newer":1}`, "unexpected EOF": `{"Entries":[`} {
-		inBubble(t, func(t *testing.T, path string) {
-			p := start(t, path, nil)
+		onFakeTime(t, func(t *testing.T, path string) {
+			p := startProcess(t, path, nil)
 			query(t, path, `INSERT INTO curtain_keys VALUES ('journal', 'ann', 1, CAST('`+state+`' AS blob))`)
 			p.tell("ann", "waits")
-			wantError(t, p.fail("ann", "a"), durable.ErrUndecodable, `journal "ann"`, words)
+			wantError(t, p.tryAdd("ann", "a"), durable.ErrUndecodable, `journal "ann"`, words)
 			time.Sleep(time.Minute)
 			want(t, "another key", p.add("bob", "a"), "a")
-			want(t, "the state", stored(t, path, "ann"), state)
+			want(t, "the state", storedState(t, path, "ann"), state)
 
 			check(t, p.Delete(t.Context(), "ann"))
 			p.wantJournal("ann", "waits")
@@ -115,12 +116,12 @@ func TestAStateThatCannotBeDecodedFailsItsKeyAndIsKept(t *testing.T) {
 }
 
 func TestAMessageThatThisVersionCannotDecodeWaitsForOneThatCan(t *testing.T) {
-	inBubble(t, func(t *testing.T, path string) {
+	onFakeTime(t, func(t *testing.T, path string) {
 		type entry struct {
 			Text   string
 			DryRun bool
 		}
-		older, newer := start(t, path, nil), runtimetest.New(t)
+		older, newer := startProcess(t, path, nil), runtimetest.New(t)
 		store := sqlite.New(path)
 		group := durable.NewGroup(store, "journal", func(_ context.Context, _ string, j *journal, e entry) error {
 			j.Entries = append(j.Entries, fmt.Sprint(e.Text, ":", e.DryRun))
@@ -130,31 +131,32 @@ func TestAMessageThatThisVersionCannotDecodeWaitsForOneThatCan(t *testing.T) {
 		newer.Add("journals", group)
 		check(t, errors.Join(group.Ref("ann").Tell(t.Context(), entry{Text: "a"}), group.Ref("ann").Tell(t.Context(), entry{"b", true})))
 
-		wantError(t, older.fail("ann", "c"), durable.ErrUndecodable, "DryRun")
+		wantError(t, older.tryAdd("ann", "c"), durable.ErrUndecodable, "DryRun")
 		time.Sleep(time.Minute)
 		check(t, newer.Start(t.Context()))
-		want(t, "the state", stored(t, path, "ann"), `{"Entries":["a","b:true"]}`)
+		want(t, "the state", storedState(t, path, "ann"), `{"Entries":["a","b:true"]}`)
 		want(t, "the older program's view", older.add("ann", "c"), "a b:true c")
 	})
 }
 
 func TestACallThatCannotBeStoredIsRefusedAtOnce(t *testing.T) {
-	inBubble(t, func(t *testing.T, path string) {
+	onFakeTime(t, func(t *testing.T, path string) {
 		var handled atomic.Int64
 		var p *process
-		p = start(t, path, func(ctx context.Context, _ string, _ *journal, _ entry) (err error) {
-			for handled.Add(1); err == nil; {
+		p = startProcess(t, path, func(ctx context.Context, _ string, _ *journal, _ entry) (err error) {
+			handled.Add(1)
+			for err == nil {
 				err = p.Ref("bob").Tell(ctx, entry{Text: strings.Repeat("x", 1e6)})
 			}
 			return err
 		})
 		huge := strings.Repeat("x", 1<<20)
-		wantError(t, p.fail("ann", huge), durable.ErrTooLarge)
+		wantError(t, p.tryAdd("ann", huge), durable.ErrTooLarge)
 		wantError(t, p.Ref("ann").Tell(t.Context(), entry{Text: huge}), durable.ErrTooLarge)
-		wantError(t, p.fail(huge, ""), durable.ErrInvalid, "may have 1024")
-		wantError(t, p.fail("\xff", ""), durable.ErrInvalid, "UTF-8")
-		wantError(t, p.fail("ann", "\xff"), durable.ErrInvalid, "UTF-8")
-		wantError(t, p.fail("\x00", ""), durable.ErrInvalid, "NUL")
+		wantError(t, p.tryAdd(huge, ""), durable.ErrInvalid, "may have 1024")
+		wantError(t, p.tryAdd("\xff", ""), durable.ErrInvalid, "UTF-8")
+		wantError(t, p.tryAdd("ann", "\xff"), durable.ErrInvalid, "UTF-8")
+		wantError(t, p.tryAdd("\x00", ""), durable.ErrInvalid, "NUL")
 		wantError(t, p.Ref("ann").Tell(durable.WithIdempotencyKey(t.Context(), huge), entry{}), durable.ErrInvalid, "idempotency key has")
 		_, err := actors.Ask(t.Context(), p.Ref("ann"), func(actors.Reply[any]) entry { return entry{} })
 		wantError(t, err, durable.ErrInvalid, "could not come back")
@@ -162,12 +164,12 @@ func TestACallThatCannotBeStoredIsRefusedAtOnce(t *testing.T) {
 		wantError(t, err, nil, "limit must be")
 		want(t, "messages handled", handled.Load(), 0)
 
-		wantError(t, p.fail("ann", "tells without end"), nil, "may take 64 MiB")
+		wantError(t, p.tryAdd("ann", "tells without end"), nil, "may take 64 MiB")
 	})
 }
 
 func TestTwoGroupsOfOneNameOnOneStoreFailTheStart(t *testing.T) {
-	inBubble(t, func(t *testing.T, path string) {
+	onFakeTime(t, func(t *testing.T, path string) {
 		p := newProcess(t, path, nil)
 		p.Add("copy", newJournals(p.store, "journal", nil))
 		wantError(t, p.Runtime.Start(t.Context()), nil, "another group in this runtime has that name")

@@ -20,8 +20,8 @@ import (
 	"github.com/curtain/curtain/runtime/runtimetest"
 )
 
-// The files in testdata are what released versions wrote. Never change one: add
-// another when the format gets a new version.
+// The files in testdata are what released versions wrote. Never change a file: add
+// another file when the format gets a new version.
 var newFixture = flag.String("fixture", "", "write a new fixture of the present format to this path")
 
 // A sample is a state with a field of each kind.
@@ -44,101 +44,107 @@ func newSample() sample {
 	}
 }
 
-// An archive is the groups of a fixture.
-type archive struct {
+// A fixtureProcess is a runtime with the two groups that a fixture holds.
+type fixtureProcess struct {
 	*runtimetest.Runtime
 	journals *journals
-	samples  *durable.Group[int, sample, *wrapperspb.BoolValue] // true sets the state, and false reads it
+	samples  *durable.Group[int, sample, *wrapperspb.BoolValue] // the message true sets the state, and false reads the state
 }
 
-func newArchive(t *testing.T, path string, then hook) archive {
+// startFixtureProcess opens the database at path, and starts both groups.
+func startFixtureProcess(t *testing.T, path string, extra extraStep) fixtureProcess {
 	store := sqlite.New(path)
-	a := archive{Runtime: runtimetest.New(t), journals: newJournals(store, "journal", then)}
-	a.samples = durable.NewGroup(store, "sample", func(ctx context.Context, _ int, s *sample, set *wrapperspb.BoolValue) error {
+	p := fixtureProcess{Runtime: runtimetest.New(t), journals: newJournals(store, "journal", extra)}
+	p.samples = durable.NewGroup(store, "sample", func(ctx context.Context, _ int, s *sample, set *wrapperspb.BoolValue) error {
 		if !set.Value {
 			return actors.Respond(ctx, *s)
 		}
 		*s = newSample()
 		return nil
 	})
-	a.Add("store", store)
-	a.Add("journals", a.journals)
-	a.Add("samples", a.samples)
-	check(t, a.Start(t.Context()))
-	return a
+	p.Add("store", store)
+	p.Add("journals", p.journals)
+	p.Add("samples", p.samples)
+	check(t, p.Start(t.Context()))
+	return p
 }
 
-// fill gives every table and column a use. It runs at the fake clock's start, the first moment of 2000.
-func fill(t *testing.T, path string) {
-	ctx, remind := t.Context(), reminding()
-	a := newArchive(t, path, func(ctx context.Context, key string, j *journal, e entry) error {
+// writeFixture puts something in every table and column. It runs at the fake clock's
+// start, the first moment of 2000.
+func writeFixture(t *testing.T, path string) {
+	ctx, remind := t.Context(), reminderCommands()
+	p := startFixtureProcess(t, path, func(ctx context.Context, key string, j *journal, e entry) error {
 		if e.Text == "bad" {
 			return errRejected
 		}
 		return remind(ctx, key, j, e)
 	})
-	_, err := ask(durable.WithIdempotencyKey(ctx, "once"), a.journals.Ref("ann"), "a")
-	check(t, errors.Join(err, a.samples.Ref(-1).Tell(ctx, wrapperspb.Bool(true))))
+	_, err := ask(durable.WithIdempotencyKey(ctx, "once"), p.journals.Ref("ann"), "a")
+	check(t, errors.Join(err, p.samples.Ref(-1).Tell(ctx, wrapperspb.Bool(true))))
 	for _, text := range []string{"after 1m once", "every 40s tick"} {
-		check(t, a.journals.Ref("reminded").Tell(ctx, entry{Text: text}))
+		check(t, p.journals.Ref("reminded").Tell(ctx, entry{Text: text}))
 	}
-	check(t, errors.Join(a.journals.Ref("deleted").Tell(ctx, entry{Text: "a"}), a.journals.Delete(ctx, "deleted")))
-	check(t, a.journals.Ref("failed").Tell(ctx, entry{Text: "bad"}))
-	a.ExpectDeadLetter()
+	check(t, errors.Join(p.journals.Ref("deleted").Tell(ctx, entry{Text: "a"}), p.journals.Delete(ctx, "deleted")))
+	check(t, p.journals.Ref("failed").Tell(ctx, entry{Text: "bad"}))
+	p.ExpectDeadLetter()
 
-	check(t, a.Stop(ctx))
+	check(t, p.Stop(ctx))
 	tenant, err := baggage.Parse("tenant=acme")
-	check(t, errors.Join(err, a.journals.Ref("ann").Tell(baggage.ContextWithBaggage(ctx, tenant), entry{Text: "b"})))
-	check(t, errors.Join(a.journals.Ref("ann").Tell(ctx, entry{Text: "c"}), a.samples.Ref(2).Tell(ctx, wrapperspb.Bool(true))))
+	check(t, errors.Join(err, p.journals.Ref("ann").Tell(baggage.ContextWithBaggage(ctx, tenant), entry{Text: "b"})))
+	check(t, errors.Join(p.journals.Ref("ann").Tell(ctx, entry{Text: "c"}), p.samples.Ref(2).Tell(ctx, wrapperspb.Bool(true))))
 }
 
-// wantWhole checks all that fill stored.
-func wantWhole(t *testing.T, path string) {
-	ctx, remind := t.Context(), reminding()
-	a := newArchive(t, path, func(ctx context.Context, key string, j *journal, e entry) error {
+// wantFixtureContents checks everything that writeFixture stored.
+func wantFixtureContents(t *testing.T, path string) {
+	ctx, remind := t.Context(), reminderCommands()
+	p := startFixtureProcess(t, path, func(ctx context.Context, key string, j *journal, e entry) error {
 		if tenant := baggage.FromContext(ctx).Member("tenant").Value(); tenant != "" {
 			j.Entries = append(j.Entries, tenant)
 		}
 		return remind(ctx, key, j, e)
 	})
-	want(t, "the remembered answer", fmt.Sprint(ask(durable.WithIdempotencyKey(ctx, "once"), a.journals.Ref("ann"), "a")), "a@0s<nil>")
+	want(t, "the remembered answer", mustAsk(t, durable.WithIdempotencyKey(ctx, "once"), p.journals.Ref("ann"), "a"), "a@0s")
 	for _, key := range []int{-1, 2} {
-		got, err := actors.Ask(ctx, a.samples.Ref(key), func(actors.Reply[sample]) *wrapperspb.BoolValue { return wrapperspb.Bool(false) })
+		got, err := actors.Ask(ctx, p.samples.Ref(key), func(actors.Reply[sample]) *wrapperspb.BoolValue { return wrapperspb.Bool(false) })
 		check(t, err)
-		whole := newSample()
-		want(t, "the protobuf in the sample", got.Wrapped.GetValue(), whole.Wrapped.GetValue())
-		got.Wrapped, whole.Wrapped = nil, nil
-		want(t, "the sample", got, whole)
+		original := newSample()
+		want(t, "the protobuf in the sample", got.Wrapped.GetValue(), original.Wrapped.GetValue())
+		got.Wrapped, original.Wrapped = nil, nil
+		want(t, "the sample", got, original)
 	}
-	letters, err := a.journals.DeadLetters(ctx, 0, 10)
+	letters, err := p.journals.DeadLetters(ctx, 0, 10)
 	check(t, err)
+	want(t, "dead letters", len(letters), 1)
 	for _, letter := range letters {
 		want(t, "the dead letter", fmt.Sprintln(letter.Key, letter.Reason, letter.At.UTC().Year()), "failed rejected 2000\n")
-		check(t, a.journals.Resend(ctx, letter))
+		check(t, p.journals.Resend(ctx, letter))
 	}
 	time.Sleep(90 * time.Second)
-	want(t, "the keys", fmt.Sprint(a.journals.Keys(ctx, "", 10)), "[ann failed reminded]<nil>")
+	keys, cursor, err := p.journals.Keys(ctx, "", 10)
+	check(t, err)
+	want(t, "the keys", keys, []string{"ann", "failed", "reminded"})
+	want(t, "the cursor", cursor, "")
 	for key, journal := range map[string]string{"ann": "a@0s b acme@0s c@0s", "failed": "bad@0s", "reminded": "tick@40s once@1m0s tick@1m20s", "deleted": ""} {
-		want(t, key, fmt.Sprint(ask(ctx, a.journals.Ref(key), "")), journal+"<nil>")
+		want(t, key, mustAsk(t, ctx, p.journals.Ref(key), ""), journal)
 	}
 	want(t, "deleted keys", query(t, path, "SELECT key FROM curtain_keys WHERE state IS NULL AND version > 0"), "deleted")
 }
 
-func TestWhatEachReleaseStoredOpensWhole(t *testing.T) {
+func TestWhatEachReleaseStoredCanStillBeRead(t *testing.T) {
 	present := filepath.Join(t.TempDir(), "present.db")
 	if *newFixture != "" {
 		present = *newFixture
 	}
-	synctest.Test(t, func(t *testing.T) { fill(t, present) })
+	synctest.Test(t, func(t *testing.T) { writeFixture(t, present) })
 	fixtures, err := filepath.Glob("testdata/*.db")
 	if err != nil || len(fixtures) == 0 {
 		t.Fatalf("no fixtures: %v", err)
 	}
 	for _, fixture := range append(fixtures, present) {
-		inBubble(t, func(t *testing.T, path string) {
+		onFakeTime(t, func(t *testing.T, path string) {
 			data, err := os.ReadFile(fixture)
 			check(t, errors.Join(err, os.WriteFile(path, data, 0o600)))
-			wantWhole(t, path)
+			wantFixtureContents(t, path)
 		})
 	}
 }

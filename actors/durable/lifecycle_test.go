@@ -3,14 +3,9 @@ package durable_test
 import (
 	"context"
 	"errors"
-	"fmt"
-	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/curtain/curtain/actors"
 	"github.com/curtain/curtain/actors/durable"
@@ -19,27 +14,20 @@ import (
 	"github.com/curtain/curtain/phases"
 )
 
-func takesASecond(_ context.Context, _ string, _ *journal, e entry) error {
-	if e.Text != "" {
-		time.Sleep(time.Second)
-	}
-	return nil
-}
-
-func TestAPauseCommitsWhatIsInHandAndThenTouchesNothing(t *testing.T) {
-	inBubble(t, func(t *testing.T, path string) {
+func TestAPauseCommitsWorkInProgressAndThenTouchesNothing(t *testing.T) {
+	onFakeTime(t, func(t *testing.T, path string) {
 		p := newProcess(t, path, takesASecond)
 		p.tell("ann", "a", "b", "c")
 		check(t, p.Runtime.Start(t.Context()))
-		inHand, behind := p.begin("bob", "a"), p.begin("ann", "d")
+		inProgress, behind := p.beginAdd("bob", "a"), p.beginAdd("ann", "d")
 		began := time.Now()
 		check(t, p.Runtime.Pause(t.Context()))
 		want(t, "the pause took", time.Since(began), time.Second)
 		want(t, "the state", query(t, path, "SELECT state FROM curtain_keys WHERE key = 'ann'"), `{"Entries":["a"]}`)
-		check(t, inHand.wait().err)
+		check(t, inProgress.wait().err)
 
 		p.tell("bob", "b")
-		later := p.begin("bob", "")
+		later := p.beginAdd("bob", "")
 		calls := func() int64 { return p.store.polls.Load() + p.store.loads.Load() + p.store.commits.Load() }
 		before := calls()
 		time.Sleep(time.Hour)
@@ -52,15 +40,15 @@ func TestAPauseCommitsWhatIsInHandAndThenTouchesNothing(t *testing.T) {
 	})
 }
 
-func TestAHandlerInHandCanAskAnotherKeyThroughAPauseOrAStop(t *testing.T) {
+func TestARunningHandlerCanAskAnotherKeyThroughAPauseOrAStop(t *testing.T) {
 	for name, halt := range map[string]func(*process) error{
 		"pause": func(p *process) error { return p.Runtime.Pause(p.t.Context()) },
 		"stop":  func(p *process) error { return p.Runtime.Stop(p.t.Context()) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			inBubble(t, func(t *testing.T, path string) {
+			onFakeTime(t, func(t *testing.T, path string) {
 				var p *process
-				p = start(t, path, func(ctx context.Context, key string, _ *journal, _ entry) (err error) {
+				p = startProcess(t, path, func(ctx context.Context, key string, _ *journal, _ entry) (err error) {
 					if key == "ann" {
 						time.Sleep(time.Second)
 						check(t, p.Ref("bob").Tell(t.Context(), entry{Text: "told"}))
@@ -68,16 +56,16 @@ func TestAHandlerInHandCanAskAnotherKeyThroughAPauseOrAStop(t *testing.T) {
 					}
 					return err
 				})
-				inHand := p.begin("ann", "a")
-				check(t, errors.Join(halt(p), inHand.wait().err))
-				want(t, "the state", stored(t, path, "bob"), `{"Entries":["told","asked"]}`)
+				inProgress := p.beginAdd("ann", "a")
+				check(t, errors.Join(halt(p), inProgress.wait().err))
+				want(t, "the state", storedState(t, path, "bob"), `{"Entries":["told","asked"]}`)
 			})
 		})
 	}
 }
 
-func TestAStopFinishesWhatIsInHandAndLeavesTheRestStored(t *testing.T) {
-	inBubble(t, func(t *testing.T, path string) {
+func TestAStopFinishesWorkInProgressAndLeavesTheRestStored(t *testing.T) {
+	onFakeTime(t, func(t *testing.T, path string) {
 		p := newProcess(t, path, func(ctx context.Context, key string, j *journal, e entry) error {
 			if key == "failing" {
 				return errRejected
@@ -87,71 +75,72 @@ func TestAStopFinishesWhatIsInHandAndLeavesTheRestStored(t *testing.T) {
 		p.tell("ann", "a", "b", "c")
 		p.tell("failing", "a")
 		check(t, p.Runtime.Start(t.Context()))
-		behind := p.begin("ann", "d")
+		behind := p.beginAdd("ann", "d")
 		began := time.Now()
 		check(t, p.Runtime.Stop(t.Context()))
 		want(t, "the stop took", time.Since(began), time.Second)
 		wantError(t, behind.wait().err, actors.ErrStopped)
-		wantError(t, p.fail("ann", "e"), actors.ErrStopped)
+		wantError(t, p.tryAdd("ann", "e"), actors.ErrStopped)
 		p.tell("ann", "f")
 		want(t, "messages left", query(t, path, "SELECT count(*) FROM curtain_messages"), "4")
 		check(t, p.Close(t.Context()))
 		wantError(t, p.Ref("ann").Tell(t.Context(), entry{}), durable.ErrUnavailable, "closed")
 
-		next := start(t, path, nil)
+		next := startProcess(t, path, nil)
 		next.wantJournal("ann", "a b c f")
 		next.wantJournal("failing", "a")
 	})
 }
 
 func TestAGroupThatClosesWhilePausedLosesNothing(t *testing.T) {
-	inBubble(t, func(t *testing.T, path string) {
-		p := start(t, path, nil)
+	onFakeTime(t, func(t *testing.T, path string) {
+		p := startProcess(t, path, nil)
 		p.add("ann", "a")
 		check(t, p.Runtime.Pause(t.Context()))
 		p.tell("ann", "b")
-		waiting := p.begin("bob", "a")
+		waiting := p.beginAdd("bob", "a")
 		check(t, p.Close(t.Context()))
-		next := start(t, path, nil)
+		next := startProcess(t, path, nil)
 		next.wantJournal("ann", "a b")
-		next.wantJournal("bob", waiting.wait().journal)
+		next.wantJournal("bob", waiting.wait().journal) // the entry is stored only if the ask was answered
 	})
 }
 
 func TestAHandlerThatOutlastsTheStopCommitsNothing(t *testing.T) {
-	inBubble(t, func(t *testing.T, path string) {
-		p := start(t, path, func(context.Context, string, *journal, entry) error { time.Sleep(time.Minute); return nil })
+	onFakeTime(t, func(t *testing.T, path string) {
+		p := startProcess(t, path, func(context.Context, string, *journal, entry) error { time.Sleep(time.Minute); return nil })
 		p.tell("ann", "a")
-		asker := p.begin("bob", "a")
-		wantError(t, p.ExpectFailure(), context.DeadlineExceeded)
+		asker := p.beginAdd("bob", "a")
+		wantError(t, p.ExpectFailure(), context.DeadlineExceeded) // closes the runtime
 		synctest.Wait()
 		want(t, "the asker has been told", asker.isDone() && asker.err != nil, true)
 		time.Sleep(time.Minute)
-		next := start(t, path, nil)
+		next := startProcess(t, path, nil)
 		next.wantJournal("ann", "a")
 		next.wantJournal("bob", "")
 	})
 }
 
 func TestAnAskBeforeTheStartWaitsForIt(t *testing.T) {
-	inBubble(t, func(t *testing.T, path string) {
+	onFakeTime(t, func(t *testing.T, path string) {
 		p := newProcess(t, path, nil)
-		var early []*pending
+		var early []*pendingAsk
 		for _, key := range numbers(50) {
 			p.tell(key, "a")
-			early = append(early, p.begin(key, "b"))
+			early = append(early, p.beginAdd(key, "b"))
 		}
 		check(t, p.Runtime.Start(t.Context()))
 		for _, a := range early {
-			want(t, "the answer", fmt.Sprint(a.wait().journal, a.err), "a b<nil>")
+			check(t, a.wait().err)
+			want(t, "the answer", a.journal, "a b")
 		}
 	})
 }
 
 func TestAStrictHoldCancelsAHandlerAndItsMessageComesAgain(t *testing.T) {
-	inBubble(t, func(t *testing.T, path string) {
+	onFakeTime(t, func(t *testing.T, path string) {
 		runs := 0
-		p := start(t, path, func(ctx context.Context, _ string, _ *journal, _ entry) error {
+		p := startProcess(t, path, func(ctx context.Context, _ string, _ *journal, _ entry) error {
 			if runs++; runs == 1 {
 				<-ctx.Done()
 			}
@@ -161,14 +150,14 @@ func TestAStrictHoldCancelsAHandlerAndItsMessageComesAgain(t *testing.T) {
 		synctest.Wait()
 		check(t, p.Hold(t.Context(), "not the leader", pause.Strict()))
 		time.Sleep(time.Minute)
-		want(t, "the state during the hold", stored(t, path, "ann"), "")
+		want(t, "the state during the hold", storedState(t, path, "ann"), "")
 		check(t, p.Release(t.Context(), "not the leader"))
-		want(t, "the state", stored(t, path, "ann"), `{"Entries":["a","b"]}`)
+		want(t, "the state", storedState(t, path, "ann"), `{"Entries":["a","b"]}`)
 	})
 }
 
 func TestPollsDoNotKeepARuntimeAwake(t *testing.T) {
-	inBubble(t, func(t *testing.T, path string) {
+	onFakeTime(t, func(t *testing.T, path string) {
 		p := newProcess(t, path, nil)
 		p.Add("idle", idle.New(p.Runtime.Runtime, 10*time.Second))
 		check(t, p.Runtime.Start(t.Context()))
@@ -179,13 +168,13 @@ func TestPollsDoNotKeepARuntimeAwake(t *testing.T) {
 }
 
 func TestAKeyPassivatesOnlyAfterItsCommit(t *testing.T) {
-	inBubble(t, func(t *testing.T, path string) {
+	onFakeTime(t, func(t *testing.T, path string) {
 		runs := 0
-		p := start(t, path, func(context.Context, string, *journal, entry) error { runs++; return nil }, actors.IdleTimeout(time.Millisecond))
-		release := p.store.holdCommit()
-		first := p.begin("ann", "a")
+		p := startProcess(t, path, func(context.Context, string, *journal, entry) error { runs++; return nil }, actors.IdleTimeout(time.Millisecond))
+		release := p.store.blockNextCommit()
+		first := p.beginAdd("ann", "a")
 		time.Sleep(time.Second)
-		second := p.begin("ann", "b")
+		second := p.beginAdd("ann", "b")
 		release <- nil
 		check(t, first.wait().err)
 		want(t, "the journal", second.wait().journal, "a b")
@@ -194,71 +183,5 @@ func TestAKeyPassivatesOnlyAfterItsCommit(t *testing.T) {
 		check(t, p.Ref("ann").Stop(t.Context()))
 		p.wantJournal("ann", "a b")
 		want(t, "loads", p.store.loads.Load(), 3)
-	})
-}
-
-func TestADurableKeyWorksWithTopicsAndPipes(t *testing.T) {
-	inBubble(t, func(t *testing.T, path string) {
-		p := newProcess(t, path, nil)
-		topic, piped := actors.NewTopic[entry](), make(chan string, 1)
-		reader := actors.New(func() actors.Actor[string] {
-			return actors.Func[string](func(ctx context.Context, msg string) error {
-				if msg != "read" {
-					piped <- msg
-					return nil
-				}
-				read := func(ctx context.Context) (string, error) { return ask(ctx, p.Ref("ann"), "") }
-				return actors.Pipe(ctx, read, func(journal string, err error) string { return fmt.Sprint(journal, err) })
-			})
-		})
-		p.Add("topic", topic)
-		p.Add("reader", reader)
-		check(t, errors.Join(p.Runtime.Start(t.Context()), topic.Subscribe(p.Ref("ann")), topic.Tell(t.Context(), entry{Text: "news"})))
-		synctest.Wait()
-		check(t, reader.Tell(t.Context(), "read"))
-		want(t, "what was piped", <-piped, "news<nil>")
-	})
-}
-
-type (
-	command interface{ isCommand() }
-	push    struct{ Text string }
-	peek    struct{ actors.Reply[string] }
-)
-
-func (push) isCommand()  {}
-func (*peek) isCommand() {}
-
-func TestMessagesMayBeProtobufsOrAnInterfaceOfSeveralTypes(t *testing.T) {
-	inBubble(t, func(t *testing.T, path string) {
-		p := newProcess(t, path, nil)
-		stacks := durable.NewGroup(p.store, "stack", func(ctx context.Context, _ int8, stack *[]string, c command) error {
-			switch c := c.(type) {
-			case push:
-				if *stack = append(*stack, c.Text); len(*stack) == 1 {
-					return durable.Remind(ctx, "again", time.Now(), c)
-				}
-			case *peek:
-				c.Send(strings.Join(*stack, " "))
-			}
-			return nil
-		}).Carries(push{}, &peek{})
-		sums := durable.NewGroup(p.store, "sum", func(ctx context.Context, _ string, sum *wrapperspb.Int64Value, m proto.Message) error {
-			if n, ok := m.(*wrapperspb.Int64Value); ok {
-				sum.Value += n.Value
-				return nil
-			}
-			return actors.Respond(ctx, sum)
-		})
-		p.Add("stacks", stacks)
-		p.Add("sums", sums)
-		check(t, errors.Join(p.Runtime.Start(t.Context()), stacks.Ref(-1).Tell(t.Context(), push{"a"}), sums.Ref("").Tell(t.Context(), wrapperspb.Int64(7))))
-		time.Sleep(time.Second)
-		check(t, errors.Join(p.Runtime.Stop(t.Context()), p.Runtime.Start(t.Context())))
-
-		stack, err := actors.Ask(t.Context(), stacks.Ref(-1), func(r actors.Reply[string]) command { return &peek{r} })
-		want(t, "the stack", fmt.Sprint(stack, err), "a a<nil>")
-		sum, err := actors.Ask(t.Context(), sums.Ref(""), func(actors.Reply[*wrapperspb.Int64Value]) proto.Message { return wrapperspb.Bool(true) })
-		want(t, "the sum", fmt.Sprint(sum.GetValue(), err), "7 <nil>")
 	})
 }

@@ -26,13 +26,14 @@ import (
 )
 
 func TestATraceFollowsATellThroughTheStoreAndLinksToAReminder(t *testing.T) {
-	inBubble(t, func(t *testing.T, path string) {
+	onFakeTime(t, func(t *testing.T, path string) {
 		recorder := tracetest.NewSpanRecorder()
 		provider := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(recorder))
 		rt, store := runtimetest.New(t, runtime.WithTracerProvider(provider)), sqlite.New(path)
 		var group *journals
 		group = newJournals(store, "journal", func(ctx context.Context, _ string, j *journal, e entry) error {
-			if j.Entries = append(j.Entries, baggage.FromContext(ctx).String()); e.Text != "asked" {
+			j.Entries = append(j.Entries, baggage.FromContext(ctx).String())
+			if e.Text != "asked" {
 				return nil
 			}
 			return errors.Join(group.Ref("bob").Tell(ctx, entry{Text: "told"}), durable.Remind(ctx, "r", time.Now().Add(time.Second), entry{}))
@@ -50,7 +51,7 @@ func TestATraceFollowsATellThroughTheStoreAndLinksToAReminder(t *testing.T) {
 		request.End()
 		time.Sleep(2 * time.Second)
 		check(t, group.Ref("bob").Tell(t.Context(), entry{Text: "untraced"}))
-		want(t, "the baggage", stored(t, path, "bob"), `{"Entries":["told","tenant=acme","untraced",""]}`)
+		want(t, "the baggage", storedState(t, path, "bob"), `{"Entries":["told","tenant=acme","untraced",""]}`)
 
 		var spans testenv.Spans
 		for _, s := range recorder.Ended() {
@@ -69,12 +70,12 @@ func TestATraceFollowsATellThroughTheStoreAndLinksToAReminder(t *testing.T) {
 }
 
 func TestMetricsCountCommitsAndTheirMessages(t *testing.T) {
-	inBubble(t, func(t *testing.T, path string) {
-		p, reader := start(t, path, nil), sdkmetric.NewManualReader()
+	onFakeTime(t, func(t *testing.T, path string) {
+		p, reader := startProcess(t, path, nil), sdkmetric.NewManualReader()
 		check(t, metrics.Record(p.Runtime, sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))))
-		release := p.store.holdCommit()
+		release := p.store.blockNextCommit()
 		for _, key := range []string{"fails", "ann", "ann", "bob"} {
-			p.begin(key, "a")
+			p.beginAdd(key, "a")
 		}
 		time.Sleep(2 * time.Second)
 		release <- durable.ErrUnavailable
@@ -108,8 +109,8 @@ func TestMetricsCountCommitsAndTheirMessages(t *testing.T) {
 }
 
 func TestDetailsCountWhatIsStoredUpToALimit(t *testing.T) {
-	inBubble(t, func(t *testing.T, path string) {
-		p := start(t, path, func(ctx context.Context, _ string, _ *journal, e entry) error {
+	onFakeTime(t, func(t *testing.T, path string) {
+		p := startProcess(t, path, func(ctx context.Context, _ string, _ *journal, e entry) error {
 			if e.Text == "bad" {
 				return errRejected
 			}
@@ -119,12 +120,16 @@ func TestDetailsCountWhatIsStoredUpToALimit(t *testing.T) {
 		p.ExpectDeadLetter()
 		check(t, p.Runtime.Pause(t.Context()))
 		p.tell("ann", numbers(150)...)
-		want(t, "the details", fmt.Sprint(p.Details(t.Context())), "[{stored messages due over 100} {reminders to come 2} {dead letters 1}] <nil>")
+		details, err := p.Details(t.Context())
+		check(t, err)
+		want(t, "the details", details, []phases.Detail{
+			{Name: "stored messages due", Value: "over 100"}, {Name: "reminders to come", Value: "2"}, {Name: "dead letters", Value: "1"},
+		})
 	})
 }
 
 func TestAKeyIsSlowForOneLongMessageAndNotForALongBacklog(t *testing.T) {
-	inBubble(t, func(t *testing.T, path string) {
+	onFakeTime(t, func(t *testing.T, path string) {
 		rt, store := runtimetest.New(t), sqlite.New(path)
 		group := newJournals(store, "journal", func(_ context.Context, _ string, _ *journal, e entry) error {
 			takes, err := time.ParseDuration(e.Text)

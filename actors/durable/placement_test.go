@@ -12,7 +12,7 @@ import (
 	"github.com/curtain/curtain/actors/internal/placement"
 )
 
-// A router gives every shard to one of several groups.
+// A router stands in for the cluster. It gives every shard to the group that owner holds.
 type router struct {
 	self  placement.Group
 	owner *atomic.Value // of placement.Group
@@ -31,9 +31,9 @@ func (r router) Ask(ctx context.Context, call placement.Call) (codec.Value, erro
 }
 
 func TestOnlyTheOwnerOfAShardHandlesItsKeys(t *testing.T) {
-	inBubble(t, func(t *testing.T, path string) {
+	onFakeTime(t, func(t *testing.T, path string) {
 		var owner atomic.Value
-		node := func(name string) (*process, placement.Group) {
+		newNode := func(name string) (*process, placement.Group) {
 			p := newProcess(t, path, func(ctx context.Context, key string, j *journal, e entry) error {
 				if e.Text != "" {
 					j.Entries[len(j.Entries)-1] += "@" + name
@@ -44,8 +44,8 @@ func TestOnlyTheOwnerOfAShardHandlesItsKeys(t *testing.T) {
 			group.Place(router{group, &owner})
 			return p, group
 		}
-		one, first := node("one")
-		two, second := node("two")
+		one, first := newNode("one")
+		two, second := newNode("two")
 		owner.Store(first)
 		check(t, errors.Join(one.Runtime.Start(t.Context()), two.Runtime.Start(t.Context())))
 
@@ -53,7 +53,7 @@ func TestOnlyTheOwnerOfAShardHandlesItsKeys(t *testing.T) {
 		two.tell("ann", "b", "c")
 		two.tell("bob", "a", "b")
 		synctest.Wait()
-		behind := two.begin("ann", "d")
+		behind := two.beginAdd("ann", "d")
 		want(t, "loads by the node that owns nothing", two.store.loads.Load(), 0)
 
 		owner.Store(second)
@@ -61,7 +61,7 @@ func TestOnlyTheOwnerOfAShardHandlesItsKeys(t *testing.T) {
 		second.Scan()
 		time.Sleep(10 * time.Second)
 		want(t, "the ask that followed its key", behind.wait().journal, "a@one b@one c@two d@two")
-		want(t, "the key that no one touched", stored(t, path, "bob"), `{"Entries":["a@one","b@two"]}`)
+		want(t, "the key that no one touched", storedState(t, path, "bob"), `{"Entries":["a@one","b@two"]}`)
 		want(t, "actors left on the first node", one.Components(0)[1].Actors, 1)
 	})
 }

@@ -23,9 +23,9 @@ func TestAHandlerThatFailsLeavesNothingBehind(t *testing.T) {
 		"limit of 1 MiB":    func(j *journal) error { j.Entries[0] = strings.Repeat("x", 1<<20); return nil },
 		`UTF-8 within "/En`: func(j *journal) error { j.Entries[0] = "\xff"; return nil },
 	} {
-		inBubble(t, func(t *testing.T, path string) {
+		onFakeTime(t, func(t *testing.T, path string) {
 			var p *process
-			p = start(t, path, func(ctx context.Context, _ string, j *journal, e entry) error {
+			p = startProcess(t, path, func(ctx context.Context, _ string, j *journal, e entry) error {
 				if e.Text != "bad" {
 					return nil
 				}
@@ -34,7 +34,7 @@ func TestAHandlerThatFailsLeavesNothingBehind(t *testing.T) {
 				return fail(j)
 			})
 			p.add("ann", "a")
-			wantError(t, p.fail("ann", "bad"), nil, words, `journal "ann"`)
+			wantError(t, p.tryAdd("ann", "bad"), nil, words, `journal "ann"`)
 			time.Sleep(2 * time.Second)
 			p.wantJournal("ann", "a")
 			p.wantJournal("bob", "")
@@ -43,15 +43,15 @@ func TestAHandlerThatFailsLeavesNothingBehind(t *testing.T) {
 }
 
 func TestAHandlerThatExitsItsGoroutineFailsOnlyItsMessage(t *testing.T) {
-	inBubble(t, func(t *testing.T, path string) {
-		p := start(t, path, func(_ context.Context, _ string, _ *journal, e entry) error {
+	onFakeTime(t, func(t *testing.T, path string) {
+		p := startProcess(t, path, func(_ context.Context, _ string, _ *journal, e entry) error {
 			if e.Text == "exit" {
 				goruntime.Goexit()
 			}
 			return nil
 		})
 		p.add("ann", "a")
-		wantError(t, p.fail("ann", "exit"), nil, "Goexit")
+		wantError(t, p.tryAdd("ann", "exit"), nil, "Goexit")
 		wantError(t, p.ExpectDeadLetter().Reason, nil, "Goexit")
 		p.tell("ann", "exit", "b")
 		wantError(t, p.ExpectDeadLetter().Reason, nil, "Goexit")
@@ -60,16 +60,16 @@ func TestAHandlerThatExitsItsGoroutineFailsOnlyItsMessage(t *testing.T) {
 }
 
 func TestAnAnswerWaitsForItsCommitWhileTheKeyGoesOn(t *testing.T) {
-	inBubble(t, func(t *testing.T, path string) {
+	onFakeTime(t, func(t *testing.T, path string) {
 		handled := 0
-		p := start(t, path, func(_ context.Context, _ string, _ *journal, e entry) error {
+		p := startProcess(t, path, func(_ context.Context, _ string, _ *journal, e entry) error {
 			if handled++; e.Text == "bad" {
 				return errRejected
 			}
 			return nil
 		})
-		release := p.store.holdCommit()
-		asks := []*pending{p.begin("ann", "a"), p.begin("ann", ""), p.begin("ann", "bad"), p.begin("ann", "b"), p.begin("bob", "c")}
+		release := p.store.blockNextCommit()
+		asks := []*pendingAsk{p.beginAdd("ann", "a"), p.beginAdd("ann", ""), p.beginAdd("ann", "bad"), p.beginAdd("ann", "b"), p.beginAdd("bob", "c")}
 		want(t, "messages handled", handled, 5)
 		for i, a := range asks {
 			want(t, fmt.Sprint("ask ", i, " is answered"), a.isDone(), false)
@@ -83,13 +83,13 @@ func TestAnAnswerWaitsForItsCommitWhileTheKeyGoesOn(t *testing.T) {
 }
 
 func TestAFailedCommitVoidsItsKeysLaterOnesAndNoOthers(t *testing.T) {
-	inBubble(t, func(t *testing.T, path string) {
-		p := start(t, path, nil)
+	onFakeTime(t, func(t *testing.T, path string) {
+		p := startProcess(t, path, nil)
 		p.add("ann", "a")
-		release := p.store.holdCommit()
-		first, read, second, other := p.begin("ann", "b"), p.begin("ann", ""), p.begin("ann", "c"), p.begin("bob", "d")
+		release := p.store.blockNextCommit()
+		first, read, second, other := p.beginAdd("ann", "b"), p.beginAdd("ann", ""), p.beginAdd("ann", "c"), p.beginAdd("bob", "d")
 		release <- durable.ErrUnavailable
-		for _, a := range []*pending{first, read, second} {
+		for _, a := range []*pendingAsk{first, read, second} {
 			wantError(t, a.wait().err, durable.ErrUnavailable)
 		}
 		check(t, other.wait().err)
@@ -98,8 +98,8 @@ func TestAFailedCommitVoidsItsKeysLaterOnesAndNoOthers(t *testing.T) {
 }
 
 func TestAReadWritesNothingEvenIfTheStateWasMigrated(t *testing.T) {
-	inBubble(t, func(t *testing.T, path string) {
-		p := start(t, path, nil)
+	onFakeTime(t, func(t *testing.T, path string) {
+		p := startProcess(t, path, nil)
 		p.wantJournal("nobody", "")
 		query(t, path, `INSERT INTO curtain_keys VALUES ('journal', 'ann', 5, CAST('{ "Entries": ["a"] }' AS blob))`)
 		p.wantJournal("ann", "a")
@@ -108,8 +108,8 @@ func TestAReadWritesNothingEvenIfTheStateWasMigrated(t *testing.T) {
 }
 
 func TestAnAnswerSharesNoMemoryWithTheState(t *testing.T) {
-	inBubble(t, func(t *testing.T, path string) {
-		p := start(t, path, nil)
+	onFakeTime(t, func(t *testing.T, path string) {
+		p := startProcess(t, path, nil)
 		entries, err := actors.Ask(t.Context(), p.Ref("ann"), func(r actors.Reply[[]string]) entry { return entry{"a", r} })
 		check(t, err)
 		entries[0] = "changed"
@@ -118,7 +118,7 @@ func TestAnAnswerSharesNoMemoryWithTheState(t *testing.T) {
 }
 
 func TestATellJoinsTheTransactionOnlyOnTheSameStore(t *testing.T) {
-	inBubble(t, func(t *testing.T, path string) {
+	onFakeTime(t, func(t *testing.T, path string) {
 		var near, far *journals
 		p := newProcess(t, path, func(ctx context.Context, _ string, _ *journal, e entry) error {
 			check(t, errors.Join(near.Ref("x").Tell(ctx, entry{Text: e.Text}), far.Ref("x").Tell(ctx, entry{Text: e.Text})))
@@ -137,18 +137,18 @@ func TestATellJoinsTheTransactionOnlyOnTheSameStore(t *testing.T) {
 		p.Add("far", far)
 		check(t, p.Runtime.Start(t.Context()))
 
-		wantError(t, p.fail("ann", "bad"), errRejected)
+		wantError(t, p.tryAdd("ann", "bad"), errRejected)
 		p.add("ann", "good")
-		want(t, "on the same store", stored(t, path, "x"), `{"Entries":["good"]}`)
-		want(t, "on another", stored(t, path+"2", "x"), `{"Entries":["bad","good"]}`)
+		want(t, "on the same store", storedState(t, path, "x"), `{"Entries":["good"]}`)
+		want(t, "on another", storedState(t, path+"2", "x"), `{"Entries":["bad","good"]}`)
 	})
 }
 
 func TestWhatCannotBePartOfATransactionIsAnError(t *testing.T) {
-	inBubble(t, func(t *testing.T, path string) {
+	onFakeTime(t, func(t *testing.T, path string) {
 		var p *process
 		var kept context.Context
-		p = start(t, path, func(ctx context.Context, _ string, _ *journal, e entry) error {
+		p = startProcess(t, path, func(ctx context.Context, _ string, _ *journal, e entry) error {
 			kept = ctx
 			wantError(t, actors.After(ctx, "t", time.Second, entry{}), nil, "use Remind")
 			wantError(t, actors.Pipe(ctx, func(context.Context) (int, error) { return 0, nil }, func(int, error) entry { return entry{} }), nil, "pipes")
@@ -170,7 +170,7 @@ func TestWhatCannotBePartOfATransactionIsAnError(t *testing.T) {
 }
 
 func TestAnAskThatIsNotAnsweredInItsHandlerFailsAndChangesNothing(t *testing.T) {
-	inBubble(t, func(t *testing.T, path string) {
+	onFakeTime(t, func(t *testing.T, path string) {
 		p := newProcess(t, path, nil)
 		silent := durable.NewGroup(p.store, "silent", func(_ context.Context, _ string, n *int, _ entry) error {
 			*n++
@@ -180,20 +180,20 @@ func TestAnAskThatIsNotAnsweredInItsHandlerFailsAndChangesNothing(t *testing.T) 
 		check(t, p.Runtime.Start(t.Context()))
 		_, err := ask(t.Context(), silent.Ref("ann"), "a")
 		wantError(t, err, nil, "without answering")
-		want(t, "the state", stored(t, path, "ann"), "")
+		want(t, "the state", storedState(t, path, "ann"), "")
 	})
 }
 
 func TestAnAskerThatGivesUpLearnsWhetherTheOutcomeIsKnown(t *testing.T) {
-	inBubble(t, func(t *testing.T, path string) {
-		p := start(t, path, func(_ context.Context, _ string, _ *journal, e entry) error {
+	onFakeTime(t, func(t *testing.T, path string) {
+		p := startProcess(t, path, func(_ context.Context, _ string, _ *journal, e entry) error {
 			if e.Text == "slow" {
 				time.Sleep(2 * time.Second)
 			}
 			return nil
 		}, actors.AskTimeout(time.Second))
-		inHand, waiting := p.begin("ann", "slow"), p.begin("ann", "b")
-		wantError(t, inHand.wait().err, durable.ErrUnknown, "deadline exceeded")
+		inProgress, waiting := p.beginAdd("ann", "slow"), p.beginAdd("ann", "b")
+		wantError(t, inProgress.wait().err, durable.ErrUnknown, "deadline exceeded")
 		if err := waiting.wait().err; !errors.Is(err, context.DeadlineExceeded) || errors.Is(err, durable.ErrUnknown) {
 			t.Errorf("the ask that was never handled: %v", err)
 		}
@@ -204,8 +204,8 @@ func TestAnAskerThatGivesUpLearnsWhetherTheOutcomeIsKnown(t *testing.T) {
 }
 
 func TestADeletedKeyStartsAgainFromZero(t *testing.T) {
-	inBubble(t, func(t *testing.T, path string) {
-		p := start(t, path, func(ctx context.Context, _ string, _ *journal, e entry) error {
+	onFakeTime(t, func(t *testing.T, path string) {
+		p := startProcess(t, path, func(ctx context.Context, _ string, _ *journal, e entry) error {
 			switch e.Text {
 			case "remind":
 				return durable.Remind(ctx, "r", time.Now().Add(time.Second), entry{Text: "reminded"})
@@ -229,22 +229,22 @@ func TestADeletedKeyStartsAgainFromZero(t *testing.T) {
 		check(t, err)
 		second, cursor, err := p.Keys(t.Context(), cursor, 1)
 		check(t, err)
-		want(t, "the pages and the last cursor", fmt.Sprint(first, second, cursor), "[ann] [cat]")
+		want(t, "the pages", [][]string{first, second}, [][]string{{"ann"}, {"cat"}})
+		want(t, "the last cursor", cursor, "")
 	})
 }
 
 func TestACallIsMadeOnceUnderItsIdempotencyKey(t *testing.T) {
-	inBubble(t, func(t *testing.T, path string) {
-		p := start(t, path, nil)
+	onFakeTime(t, func(t *testing.T, path string) {
+		p := startProcess(t, path, nil)
 		once := durable.WithIdempotencyKey(t.Context(), "once")
-		release := p.store.holdCommit()
-		answers := make(chan string, 2)
-		for range 2 {
-			go func() { answers <- fmt.Sprint(ask(once, p.Ref("ann"), "a")) }()
-			synctest.Wait()
-		}
+		release := p.store.blockNextCommit()
+		overlapping := []*pendingAsk{beginAsk(once, p.Ref("ann"), "a"), beginAsk(once, p.Ref("ann"), "a")}
 		release <- nil
-		want(t, "the answers of asks that overlap", <-answers+<-answers, "a<nil>a<nil>")
+		for _, a := range overlapping {
+			check(t, a.wait().err)
+			want(t, "the answer of an ask that overlaps its repeat", a.journal, "a")
+		}
 		p.add("ann", "b")
 		check(t, p.Close(t.Context()))
 
@@ -252,7 +252,7 @@ func TestACallIsMadeOnceUnderItsIdempotencyKey(t *testing.T) {
 		p.PollEvery(time.Hour)
 		check(t, p.Runtime.Start(t.Context()))
 		time.Sleep(24*time.Hour - time.Second)
-		want(t, "the answer after a restart", fmt.Sprint(ask(once, p.Ref("ann"), "a")), "a<nil>")
+		want(t, "the answer after a restart", mustAsk(t, once, p.Ref("ann"), "a"), "a")
 		_, err := ask(once, p.Ref("ann"), "another")
 		wantError(t, err, durable.ErrKeyReused, `"once"`)
 		for range 2 {
@@ -260,12 +260,12 @@ func TestACallIsMadeOnceUnderItsIdempotencyKey(t *testing.T) {
 		}
 		p.wantJournal("bob", "told")
 		time.Sleep(time.Second)
-		want(t, "the answer once it is forgotten", fmt.Sprint(ask(once, p.Ref("ann"), "a")), "a b a<nil>")
+		want(t, "the answer once it is forgotten", mustAsk(t, once, p.Ref("ann"), "a"), "a b a")
 	})
 }
 
 func TestAFailedReplyIsRememberedAndAFailedHandlerIsNot(t *testing.T) {
-	inBubble(t, func(t *testing.T, path string) {
+	onFakeTime(t, func(t *testing.T, path string) {
 		runs := 0
 		p := newProcess(t, path, func(_ context.Context, _ string, _ *journal, e entry) error {
 			if runs++; runs == 1 {
@@ -280,6 +280,6 @@ func TestAFailedReplyIsRememberedAndAFailedHandlerIsNot(t *testing.T) {
 			_, err := ask(durable.WithIdempotencyKey(t.Context(), "once"), p.Ref("ann"), "a")
 			wantError(t, err, target)
 		}
-		want(t, "the state", stored(t, path, "ann"), `{"Entries":["a"]}`)
+		want(t, "the state", storedState(t, path, "ann"), `{"Entries":["a"]}`)
 	})
 }

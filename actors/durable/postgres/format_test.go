@@ -20,10 +20,10 @@ import (
 )
 
 // The files in testdata are dumps of what released versions wrote. Never change
-// one: add another when the format gets a new version.
+// a dump: add another dump when the format gets a new version.
 var newFixture = flag.String("fixture", "", "dump a new fixture of the present format to this path")
 
-// These give every table and column a use.
+// These are the contents of a fixture. They put something in every table and column.
 var (
 	ann      = storage.Address{Group: "g", Key: "ann", Shard: 7}
 	reminder = storage.Message{To: ann, ID: 1, Reminder: "fee", Due: 50, Every: 60, Trace: "baggage=a", Type: "Fee", Data: []byte("{}")}
@@ -33,15 +33,17 @@ var (
 	state    = []byte(`{"Balance":4}`)
 )
 
-func openPublicSchema(t *testing.T, db *testenv.Database) *pgxpool.Pool {
+// emptyPublicSchema drops everything in the schema public, which a dump names, and returns a pool.
+func emptyPublicSchema(t *testing.T, db *testenv.Database) *pgxpool.Pool {
 	pool, err := pgxpool.New(t.Context(), db.URL)
 	check(t, err)
 	t.Cleanup(pool.Close)
-	run(t, pool, "DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+	execSQL(t, pool, "DROP SCHEMA public CASCADE; CREATE SCHEMA public")
 	return pool
 }
 
-func fill(t *testing.T, store *postgres.Store) {
+// writeFixture commits a fixture's contents.
+func writeFixture(t *testing.T, store *postgres.Store) {
 	for _, batch := range []storage.Batch{
 		{Group: "g", Writes: []*storage.Write{{
 			Address: ann, State: state, Reminders: map[string]*storage.Message{"fee": &reminder},
@@ -54,8 +56,9 @@ func fill(t *testing.T, store *postgres.Store) {
 	}
 }
 
-// wantWhole checks all that fill stored, and that the store can go on from there.
-func wantWhole(t *testing.T, store *postgres.Store) {
+// wantFixtureContents checks everything that writeFixture stored, and that the store takes
+// a further tell.
+func wantFixtureContents(t *testing.T, store *postgres.Store) {
 	ctx := t.Context()
 	_, committing := store.Commit(ctx, &storage.Batch{Group: "g", Tells: []storage.Message{tell}})
 	loaded, loading := store.Load(ctx, ann, 100)
@@ -75,16 +78,16 @@ func wantWhole(t *testing.T, store *postgres.Store) {
 	}
 }
 
-func TestWhatEachReleaseStoredOpensWhole(t *testing.T) {
+func TestWhatEachReleaseStoredCanStillBeRead(t *testing.T) {
 	db := testenv.Postgres(t)
-	present := postgres.New(openPublicSchema(t, db))
-	fill(t, present)
+	present := postgres.New(emptyPublicSchema(t, db))
+	writeFixture(t, present)
 	if *newFixture != "" {
 		dump, err := exec.Command("pg_dump", "--inserts", "--no-owner", db.URL).Output()
 		notStatements := regexp.MustCompile(`(?m)^(--.*|\\.*|SET .*|.*'search_path'.*|)\n`)
 		check(t, errors.Join(err, os.WriteFile(*newFixture, notStatements.ReplaceAll(dump, nil), 0o600)))
 	}
-	wantWhole(t, present)
+	wantFixtureContents(t, present)
 
 	fixtures, err := filepath.Glob("testdata/*.sql")
 	if err != nil || len(fixtures) == 0 {
@@ -93,8 +96,8 @@ func TestWhatEachReleaseStoredOpensWhole(t *testing.T) {
 	for _, fixture := range fixtures {
 		dump, err := os.ReadFile(fixture)
 		check(t, err)
-		pool := openPublicSchema(t, db)
-		run(t, pool, string(dump))
-		wantWhole(t, postgres.New(pool))
+		pool := emptyPublicSchema(t, db)
+		execSQL(t, pool, string(dump))
+		wantFixtureContents(t, postgres.New(pool))
 	}
 }

@@ -25,6 +25,7 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
+// check ends the test if err is not nil.
 func check(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
@@ -32,23 +33,25 @@ func check(t *testing.T, err error) {
 	}
 }
 
-// newPool returns a pool with a schema of its own.
+// newPool returns a pool with a schema of its own. settings is appended to the pool's URL.
 func newPool(t *testing.T, db *testenv.Database, settings string) *pgxpool.Pool {
 	schema := "s" + strings.ToLower(rand.Text())
 	pool, err := pgxpool.New(t.Context(), db.URL+"&search_path="+schema+settings)
 	check(t, err)
 	t.Cleanup(pool.Close)
-	run(t, pool, "CREATE SCHEMA "+schema)
+	execSQL(t, pool, "CREATE SCHEMA "+schema)
 	return pool
 }
 
-func run(t *testing.T, pool *pgxpool.Pool, statements string) {
+// execSQL runs statements. An error ends the test.
+func execSQL(t *testing.T, pool *pgxpool.Pool, statements string) {
 	t.Helper()
 	_, err := pool.Exec(t.Context(), statements)
 	check(t, err)
 }
 
-func write(t *testing.T, store durable.Store, key string) error {
+// writeKey commits the first state of a key.
+func writeKey(t *testing.T, store durable.Store, key string) error {
 	w := &storage.Write{Address: storage.Address{Group: "g", Key: key}, State: []byte("{}")}
 	_, err := store.Commit(t.Context(), &storage.Batch{Group: "g", Writes: []*storage.Write{w}})
 	return err
@@ -78,7 +81,7 @@ func TestPostgres(t *testing.T) {
 	t.Run("reads that share a round trip each get their own rows, or their own error", func(t *testing.T) {
 		store := postgres.New(newPool(t, db, ""))
 		for i := range 200 {
-			check(t, write(t, store, fmt.Sprintf("%03d", i)))
+			check(t, writeKey(t, store, fmt.Sprintf("%03d", i)))
 		}
 		var readers errgroup.Group
 		for i := range 200 {
@@ -86,7 +89,7 @@ func TestPostgres(t *testing.T) {
 			readers.Go(func() error {
 				impatient, cancel := context.WithTimeout(t.Context(), time.Duration(i)*time.Microsecond)
 				defer cancel()
-				_, _ = store.Keys(impatient, "g", key, 1) // it may or may not be in time
+				_, _ = store.Keys(impatient, "g", key, 1) // this read may time out, which must harm no other read
 				if _, err := store.Keys(t.Context(), "g", "\x00", 1); err == nil {
 					return errors.New("a text with a NUL was taken")
 				}
@@ -101,9 +104,9 @@ func TestPostgres(t *testing.T) {
 
 	t.Run("a newer format is refused untouched", func(t *testing.T) {
 		pool := newPool(t, db, "")
-		run(t, pool, "CREATE TABLE curtain_format AS SELECT 2 AS version")
+		execSQL(t, pool, "CREATE TABLE curtain_format AS SELECT 2 AS version")
 		store := postgres.New(pool)
-		for _, err := range []error{store.Init(t.Context()), write(t, store, "ann")} {
+		for _, err := range []error{store.Init(t.Context()), writeKey(t, store, "ann")} {
 			if !errors.Is(err, durable.ErrNewerFormat) {
 				t.Errorf("got %v", err)
 			}
@@ -119,27 +122,27 @@ func TestPostgres(t *testing.T) {
 		pool := newPool(t, db, "&synchronous_commit=off")
 		store := postgres.New(pool)
 		check(t, store.Init(t.Context()))
-		run(t, pool, "ALTER TABLE curtain_keys ADD CHECK (current_setting('synchronous_commit') = 'on')")
-		check(t, write(t, store, "ann"))
+		execSQL(t, pool, "ALTER TABLE curtain_keys ADD CHECK (current_setting('synchronous_commit') = 'on')")
+		check(t, writeKey(t, store, "ann"))
 	})
 
 	t.Run("an error says whether anything may have been written", func(t *testing.T) {
 		pool := newPool(t, db, "&pool_max_conns=1")
 		store := postgres.New(pool)
 		check(t, store.Init(t.Context()))
-		run(t, pool, `ALTER TABLE curtain_keys ADD CHECK (key <> 'refused'),
+		execSQL(t, pool, `ALTER TABLE curtain_keys ADD CHECK (key <> 'refused'),
 			ADD CHECK (CASE key WHEN 'cut off' THEN pg_terminate_backend(pg_backend_pid()) ELSE true END)`)
-		if err := write(t, store, "refused"); !errors.Is(err, durable.ErrRefused) {
+		if err := writeKey(t, store, "refused"); !errors.Is(err, durable.ErrRefused) {
 			t.Errorf("at a constraint: %v", err)
 		}
-		if err := write(t, store, "cut off"); err == nil || errors.Is(err, durable.ErrRefused) || errors.Is(err, durable.ErrUnavailable) {
+		if err := writeKey(t, store, "cut off"); err == nil || errors.Is(err, durable.ErrRefused) || errors.Is(err, durable.ErrUnavailable) {
 			t.Errorf("on a connection that broke: %v", err)
 		}
 		db.Stop()
-		if err := write(t, store, "ann"); !errors.Is(err, durable.ErrUnavailable) {
+		if err := writeKey(t, store, "ann"); !errors.Is(err, durable.ErrUnavailable) {
 			t.Errorf("with the server down: %v", err)
 		}
 		check(t, db.Start())
-		check(t, write(t, store, "ann"))
+		check(t, writeKey(t, store, "ann"))
 	})
 }

@@ -2,10 +2,8 @@ package sqlite_test
 
 import (
 	"bytes"
-	"context"
 	"database/sql"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,20 +12,22 @@ import (
 	"go.uber.org/goleak"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/curtain/curtain/actors"
 	"github.com/curtain/curtain/actors/durable"
 	"github.com/curtain/curtain/actors/durable/sqlite"
 	"github.com/curtain/curtain/actors/durable/storage"
 	"github.com/curtain/curtain/actors/durable/storage/storetest"
-	"github.com/curtain/curtain/runtime"
 )
 
-func open(t *testing.T, path string) *sqlite.Store {
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// newStore returns a store that closes when the test ends.
+func newStore(t *testing.T, path string) *sqlite.Store {
 	store := sqlite.New(path)
 	t.Cleanup(func() { check(t, store.Destroy(t.Context())) })
 	return store
 }
 
+// check ends the test if err is not nil.
 func check(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
@@ -35,14 +35,15 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func TestConformance(t *testing.T) {
-	storetest.Run(t, func(t *testing.T) durable.Store { return open(t, filepath.Join(t.TempDir(), "test.db")) })
-}
-
-func write(t *testing.T, store durable.Store, key string, size int) error {
+// writeKey commits the first state of a key, with the given size in bytes.
+func writeKey(t *testing.T, store durable.Store, key string, size int) error {
 	w := &storage.Write{Address: storage.Address{Group: "g", Key: key}, State: make([]byte, size)}
 	_, err := store.Commit(t.Context(), &storage.Batch{Group: "g", Writes: []*storage.Write{w}})
 	return err
+}
+
+func TestConformance(t *testing.T) {
+	storetest.Run(t, func(t *testing.T) durable.Store { return newStore(t, filepath.Join(t.TempDir(), "test.db")) })
 }
 
 func TestAFileThatCannotBeUsedIsRefusedUntouched(t *testing.T) {
@@ -53,9 +54,10 @@ func TestAFileThatCannotBeUsedIsRefusedUntouched(t *testing.T) {
 	check(t, errors.Join(err, db.Close(), os.WriteFile(text, bytes.Repeat([]byte("some notes "), 100), 0o600)))
 
 	for path, words := range map[string]string{newer: durable.ErrNewerFormat.Error(), text: "not a database"} {
-		before, _ := os.ReadFile(path)
-		store := open(t, path)
-		for _, err := range []error{store.Init(t.Context()), write(t, store, "ann", 1)} {
+		before, err := os.ReadFile(path)
+		check(t, err)
+		store := newStore(t, path)
+		for _, err := range []error{store.Init(t.Context()), writeKey(t, store, "ann", 1)} {
 			if err == nil || !strings.Contains(err.Error(), words) || !strings.Contains(err.Error(), filepath.Base(path)) {
 				t.Errorf("got %v, want %q and the path in it", err, words)
 			}
@@ -69,13 +71,13 @@ func TestAFileThatCannotBeUsedIsRefusedUntouched(t *testing.T) {
 func TestAPathIsTakenAsItIsWritten(t *testing.T) {
 	t.Chdir(t.TempDir())
 	const odd = "my bank #1 100%25 é.db"
-	check(t, write(t, open(t, odd), "ann", 1))
+	check(t, writeKey(t, newStore(t, odd), "ann", 1))
 	_, err := os.Stat(odd)
 	check(t, err)
 	for path, cause := range map[string]string{
 		"": "path of a file", ":memory:": "path of a file", "file:bank.db?mode=memory": "path of a file", "absent/bank.db": "its folder", ".": "is a folder",
 	} {
-		if err := open(t, path).Init(t.Context()); err == nil || !strings.Contains(err.Error(), path) || !strings.Contains(err.Error(), cause) {
+		if err := newStore(t, path).Init(t.Context()); err == nil || !strings.Contains(err.Error(), path) || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%q: got %v", path, err)
 		}
 	}
@@ -86,7 +88,7 @@ func TestSeveralProcessesCreateOneFileAtOnce(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "test.db")
 		var processes errgroup.Group
 		for range 4 {
-			store := open(t, path)
+			store := newStore(t, path)
 			processes.Go(func() error { return store.Init(t.Context()) })
 		}
 		check(t, processes.Wait())
@@ -94,48 +96,22 @@ func TestSeveralProcessesCreateOneFileAtOnce(t *testing.T) {
 }
 
 func TestEveryCommitIsSynced(t *testing.T) {
-	store := open(t, filepath.Join(t.TempDir(), "test.db"))
+	store := newStore(t, filepath.Join(t.TempDir(), "test.db"))
 	if got := store.Pragma(t, "journal_mode") + " " + store.Pragma(t, "synchronous"); got != "wal 2" {
 		t.Errorf("the journal mode and the level of syncing are %s", got)
 	}
 }
 
 func TestAFullDiskRefusesAWriteAndLosesNothing(t *testing.T) {
-	store := open(t, filepath.Join(t.TempDir(), "test.db"))
-	check(t, write(t, store, "ann", 100))
+	store := newStore(t, filepath.Join(t.TempDir(), "test.db"))
+	check(t, writeKey(t, store, "ann", 100))
 	store.Pragma(t, "max_page_count = 1") // SQLite then fails as it does on a full disk
-	if err := write(t, store, "bob", 100_000); !errors.Is(err, durable.ErrRefused) || !strings.Contains(err.Error(), "disk is full") {
+	if err := writeKey(t, store, "bob", 100_000); !errors.Is(err, durable.ErrRefused) || !strings.Contains(err.Error(), "disk is full") {
 		t.Errorf("got %v", err)
 	}
 	store.Pragma(t, "max_page_count = 1000")
-	check(t, write(t, store, "cat", 100_000))
+	check(t, writeKey(t, store, "cat", 100_000))
 	if keys, err := store.Keys(t.Context(), "g", "", 10); err != nil || strings.Join(keys, " ") != "ann cat" {
 		t.Errorf("got %v, %v", keys, err)
 	}
-}
-
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-func ExampleNew() {
-	dir, _ := os.MkdirTemp("", "example")
-	defer os.RemoveAll(dir)
-	ctx := context.Background()
-
-	for range 2 { // two runs of a program
-		store := sqlite.New(filepath.Join(dir, "visits.db"))
-		visits := durable.NewGroup(store, "visits", func(_ context.Context, _ string, n *int, r actors.Reply[int]) error {
-			*n++
-			r.Send(*n)
-			return nil
-		})
-		rt := runtime.New()
-		rt.Add("store", store)
-		rt.Add("visits", visits)
-		err := rt.Start(ctx)
-		n, asking := actors.Ask(ctx, visits.Ref("home"), func(r actors.Reply[int]) actors.Reply[int] { return r })
-		fmt.Println(n, errors.Join(err, asking, rt.Close(ctx)))
-	}
-	// Output:
-	// 1 <nil>
-	// 2 <nil>
 }

@@ -44,19 +44,20 @@ type (
 		Tip   *money
 		Count int64 `json:"count,string"`
 	}
-	Order     struct{ ID int }
-	Customer  struct{ ID int }
-	explosive struct{}
-	oneWay    int
-	renamed   struct{ N int }
+	Order      struct{ ID int }
+	Customer   struct{ ID int }
+	panicky    struct{}
+	encodeOnly int
+	renamed    struct{ N int }
 )
 
 func (m money) IsZero() bool                    { return m.Cents == 0 }
-func (*explosive) MarshalJSON() ([]byte, error) { panic("on the way out") }
-func (*explosive) UnmarshalJSON([]byte) error   { panic("on the way in") }
-func (oneWay) MarshalText() ([]byte, error)     { return []byte("one"), nil }
+func (*panicky) MarshalJSON() ([]byte, error)   { panic("while encoding") }
+func (*panicky) UnmarshalJSON([]byte) error     { panic("while decoding") }
+func (encodeOnly) MarshalText() ([]byte, error) { return []byte("one"), nil }
 func (renamed) MessageName() string             { return "original" }
 
+// wantError checks that err is an error whose text contains want.
 func wantError(t *testing.T, err error, want string) {
 	t.Helper()
 	if err == nil || !strings.Contains(err.Error(), want) {
@@ -153,14 +154,14 @@ func TestWhatWouldNotArriveWholeIsRefused(t *testing.T) {
 		{shadowed{}, "two fields named ID"},
 		{besideProto{}, "field StringValue of"},
 		{struct{ *Order }{}, "field Order of"},
-		{oneWay(1), "no method to decode"},
+		{encodeOnly(1), "no method to decode"},
 		{struct{ Ratio float64 }{math.NaN()}, "Ratio"},
 		{tree{Name: "\xff"}, `UTF-8 within "/Name"`},
 		{wrapperspb.String("\xff"), "UTF-8"},
 		{struct{ A, B actors.Reply[int] }{}, "field B of"},
 		{[]withReply{}, "one Reply"},
 		{[]actors.Reply[int]{}, "one Reply"},
-		{explosive{}, "on the way out"},
+		{panicky{}, "while encoding"},
 		{cycle, "cycle"},
 		{strings.Repeat("x", codec.MaxSize), "limit of 1 MiB"},
 	} {
@@ -194,19 +195,20 @@ func TestARetiredFieldIsDropped(t *testing.T) {
 	}
 }
 
-func withField[M proto.Message](m M, number protowire.Number) M {
+// withUnknownField gives a protobuf a field that its type does not declare.
+func withUnknownField[M proto.Message](m M, number protowire.Number) M {
 	m.ProtoReflect().SetUnknown(protowire.AppendVarint(protowire.AppendTag(nil, number, protowire.VarintType), 1))
 	return m
 }
 
 func TestAProtobufsUnknownFieldIsRefusedUnlessItIsReserved(t *testing.T) {
-	list := &structpb.ListValue{Values: []*structpb.Value{withField(structpb.NewBoolValue(true), 99)}}
+	list := &structpb.ListValue{Values: []*structpb.Value{withUnknownField(structpb.NewBoolValue(true), 99)}}
 	nested := &structpb.Struct{Fields: map[string]*structpb.Value{"a": structpb.NewListValue(list)}}
 	data, _ := codec.Marshal(nested)
 	wantError(t, codec.Unmarshal(data, new(structpb.Struct)), "no field number 99")
 
 	const reserved = 38
-	if got := roundTrip(t, withField(new(descriptorpb.FileOptions), reserved)); proto.Size(got) != 0 {
+	if got := roundTrip(t, withUnknownField(new(descriptorpb.FileOptions), reserved)); proto.Size(got) != 0 {
 		t.Errorf("the reserved field was kept: %v", got)
 	}
 }
@@ -222,8 +224,10 @@ func TestAProtobufArrivesInsideAStructAndAsAnInterface(t *testing.T) {
 	}
 }
 
-// answerThrough sends a message as an ask, and answers 7 with the Reply that arrives.
-func answerThrough[M any](t *testing.T, msg M, replyOf func(*M) *actors.Reply[int]) {
+// wantReplyBound encodes a message, and decodes it as an ask. It checks that the decoded
+// Reply answers the ask, and that a Reply is never part of the encoding. replyOf finds the
+// Reply in a message.
+func wantReplyBound[M any](t *testing.T, msg M, replyOf func(*M) *actors.Reply[int]) {
 	t.Helper()
 	var answer any
 	receiver := proxy.NewCall()
@@ -241,22 +245,22 @@ func answerThrough[M any](t *testing.T, msg M, replyOf func(*M) *actors.Reply[in
 	}
 	answered := *replyOf(&got)
 	if again, err := set.Encode(got); err != nil || !bytes.Equal(again.Data, v.Data) || *replyOf(&got) != answered {
-		t.Errorf("%T, once answered: it is encoded as %s, or was changed: %v", msg, again.Data, err)
+		t.Errorf("%T, once answered: the message is encoded as %s, or was changed: %v", msg, again.Data, err)
 	}
 }
 
 func TestAReplyIsBoundOnArrivalAndNeverTravels(t *testing.T) {
-	answerThrough(t, withReply{N: 1}, func(m *withReply) *actors.Reply[int] { return &m.Reply })
-	answerThrough(t, &withReply{N: 1}, func(m **withReply) *actors.Reply[int] { return &(*m).Reply })
-	answerThrough(t, actors.Reply[int]{}, func(m *actors.Reply[int]) *actors.Reply[int] { return m })
+	wantReplyBound(t, withReply{N: 1}, func(m *withReply) *actors.Reply[int] { return &m.Reply })
+	wantReplyBound(t, &withReply{N: 1}, func(m **withReply) *actors.Reply[int] { return &(*m).Reply })
+	wantReplyBound(t, actors.Reply[int]{}, func(m *actors.Reply[int]) *actors.Reply[int] { return m })
 }
 
 func TestASetTakesOnlyItsOwnTypes(t *testing.T) {
 	set, err := codec.NewSet[json.Marshaler]()
-	if err := errors.Join(err, set.Add(&explosive{})); err != nil {
+	if err := errors.Join(err, set.Add(&panicky{})); err != nil {
 		t.Fatal(err)
 	}
-	for name, want := range map[string]string{"explosive": "on the way in", "tree": "expected", "google.protobuf.Any": "expected"} {
+	for name, want := range map[string]string{"panicky": "while decoding", "tree": "expected", "google.protobuf.Any": "expected"} {
 		_, err := set.Decode(codec.Value{Type: name, Data: []byte("{}")}, nil)
 		wantError(t, err, want)
 	}
