@@ -36,6 +36,10 @@ type database struct {
 	update  func(ctx context.Context, state []byte, key string, version int) error
 	deposit func(ctx context.Context, key int) (balance int, err error)
 	close   func() error
+
+	// dropConnections closes idle connections that keep the contexts of their last
+	// statements, and with those contexts the actors of a closed runtime.
+	dropConnections func()
 }
 
 func openSQLite(ctx context.Context) (*database, error) {
@@ -77,7 +81,8 @@ func openSQLite(ctx context.Context) (*database, error) {
 			err = deposit.QueryRow(key).Scan(&balance)
 			return balance, err
 		},
-		close: func() error { return errors.Join(db.Close(), store.Destroy(ctx), os.RemoveAll(dir)) },
+		close:           func() error { return errors.Join(db.Close(), store.Destroy(ctx), os.RemoveAll(dir)) },
+		dropConnections: func() {},
 	}, err
 }
 
@@ -110,6 +115,7 @@ func openPostgres(ctx context.Context) (*database, error) {
 			err = pool.QueryRow(ctx, depositRow, key).Scan(&balance)
 			return balance, err
 		},
-		close: func() error { pool.Close(); return server.Close() },
+		close:           func() error { pool.Close(); return server.Close() },
+		dropConnections: pool.Reset,
 	}, nil
 }

@@ -80,7 +80,7 @@ func runOn(ctx context.Context, db *database, chosen *regexp.Regexp) error {
 			}
 		}
 	}
-	for _, s := range scales {
+	for _, s := range scenarios {
 		if chosen.MatchString(s.name) {
 			result, err := s.measure(ctx, db)
 			if err != nil {
@@ -96,7 +96,7 @@ func newRuntime() *runtime.Runtime {
 	return runtime.New(runtime.WithLogger(slog.New(slog.DiscardHandler)))
 }
 
-// compare prints the medians of interleaved rounds, after one that warms up.
+// compare prints the medians of interleaved rounds. A first round warms up, and is not counted.
 func compare(ctx context.Context, db *database, w workload) (err error) {
 	rt := newRuntime()
 	defer func() { err = errors.Join(err, rt.Close(ctx)) }()
@@ -104,7 +104,7 @@ func compare(ctx context.Context, db *database, w workload) (err error) {
 	if err := rt.Start(ctx); err != nil {
 		return err
 	}
-	var hand, ours, ratios []float64
+	var handTimes, durableTimes, ratios []float64
 	for round := range *rounds + 1 {
 		a, errA := w.time(ctx, byHand)
 		b, errB := w.time(ctx, durably)
@@ -112,16 +112,17 @@ func compare(ctx context.Context, db *database, w workload) (err error) {
 			return err
 		}
 		if round > 0 {
-			hand, ours, ratios = append(hand, a), append(ours, b), append(ratios, a/b)
+			handTimes, durableTimes, ratios = append(handTimes, a), append(durableTimes, b), append(ratios, a/b)
 		}
 	}
-	fmt.Printf("%-34s %9.1f µs %9.1f µs  %.2f (%.2f to %.2f)\n", w.name, median(hand), median(ours), median(ratios), slices.Min(ratios), slices.Max(ratios))
+	fmt.Printf("%-34s %9.1f µs %9.1f µs  %.2f (%.2f to %.2f)\n", w.name, median(handTimes), median(durableTimes), median(ratios), slices.Min(ratios), slices.Max(ratios))
 	return nil
 }
 
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
-// time returns the microseconds that have passed for each call, until all have had their effect.
+// time runs one round, and returns the microseconds for each call. The round lasts until
+// every call has had its effect.
 func (w workload) time(ctx context.Context, s system) (float64, error) {
 	var calls atomic.Int64
 	var callers errgroup.Group
@@ -134,6 +135,6 @@ func (w workload) time(ctx context.Context, s system) (float64, error) {
 			return err
 		})
 	}
-	err := errors.Join(callers.Wait(), s.settle(ctx))
+	err := errors.Join(callers.Wait(), s.awaitEffects(ctx))
 	return float64(time.Since(began).Microseconds()) / float64(calls.Load()), err
 }

@@ -20,8 +20,9 @@ import (
 	"github.com/curtain/curtain/runtime/httpserver"
 )
 
-// A service takes deposits over HTTP, and answers each with the balance once
-// that is on disk. By hand, it is net/http and one SQL statement, with no actors.
+// A service takes deposits over HTTP, and answers each deposit with the balance once the
+// balance is on disk. The version by hand is net/http and one SQL statement, with no
+// actors.
 type service struct{ clients, keys int }
 
 func depositHandler(deposit func(ctx context.Context, key int) (int, error)) http.Handler {
@@ -42,12 +43,12 @@ func depositHandler(deposit func(ctx context.Context, key int) (int, error)) htt
 	return mux
 }
 
-// compare gives the medians of interleaved rounds, after one that warms up.
+// compare returns the medians of interleaved rounds. A first round warms up, and is not counted.
 func (s service) compare(ctx context.Context, db *database) (_ string, err error) {
 	byHand := httptest.NewServer(depositHandler(db.deposit))
 	defer byHand.Close()
 
-	rt, accounts := deposits(db, fmt.Sprint("service ", s.clients, " ", s.keys))
+	rt, accounts := newAccounts(db, fmt.Sprint("service ", s.clients, " ", s.keys))
 	server := httpserver.New(&http.Server{
 		Addr:              "127.0.0.1:0",
 		ReadHeaderTimeout: time.Minute,

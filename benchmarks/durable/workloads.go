@@ -19,9 +19,9 @@ type workload struct {
 	name          string
 	callers, keys int
 	size          int  // of a state, in bytes
-	tell          bool // a stored tell; by hand there is none, so it is still an ask
+	tell          bool // each call is a stored tell; by hand, which has no stored tells, each is an ask
 	transfer      bool // the key tells another; by hand, the caller asks both, which is not atomic
-	idempotent    bool // each call has an idempotency key; by hand, none has
+	idempotent    bool // each call has an idempotency key; by hand, no call has
 }
 
 var workloads = []workload{
@@ -50,8 +50,8 @@ type change struct {
 
 // A system is one way to run a workload.
 type system struct {
-	call   func(ctx context.Context, key int) error
-	settle func(ctx context.Context) error // waits for the effects that calls did not wait for
+	call         func(ctx context.Context, key int) error
+	awaitEffects func(ctx context.Context) error // waits for the effects that calls did not wait for
 }
 
 func ask(ctx context.Context, to *actors.Ref[change], c change) error {
@@ -70,12 +70,14 @@ func (w workload) notes() string {
 	return string(text)
 }
 
+// durably adds a durable group to the runtime, and returns the way to call the group.
 func (w workload) durably(rt *runtime.Runtime, db *database) system {
 	var accounts *durable.Group[int, account, change]
 	notes := w.notes()
 	accounts = durable.NewGroup(db.store, w.name, func(ctx context.Context, _ int, a *account, c change) error {
 		a.Balance, a.Notes = a.Balance+c.Amount, notes
-		if c.Reply.Send(a.Balance); c.Payee == nil {
+		c.Reply.Send(a.Balance)
+		if c.Payee == nil {
 			return nil
 		}
 		return accounts.Ref(*c.Payee).Tell(ctx, change{Amount: -c.Amount})
@@ -93,7 +95,7 @@ func (w workload) durably(rt *runtime.Runtime, db *database) system {
 			}
 			return ask(ctx, accounts.Ref(key), change{Amount: 1})
 		},
-		settle: func(ctx context.Context) error {
+		awaitEffects: func(ctx context.Context) error {
 			for ; ; time.Sleep(time.Millisecond) {
 				if stored, err := db.store.Earliest(ctx, w.name); err != nil || len(stored) == 0 {
 					return err
@@ -128,6 +130,8 @@ func (h *handWritten) Receive(ctx context.Context, c change) error {
 	return nil
 }
 
+// byHand adds an ordinary group of handWritten accounts to the runtime, and returns the
+// way to call the group.
 func (w workload) byHand(rt *runtime.Runtime, db *database) system {
 	notes := w.notes()
 	accounts := actors.NewGroup(func(key int) actors.Actor[change] {
@@ -142,6 +146,6 @@ func (w workload) byHand(rt *runtime.Runtime, db *database) system {
 			}
 			return ask(ctx, accounts.Ref(w.payee(key)), change{Amount: -1})
 		},
-		settle: func(context.Context) error { return nil },
+		awaitEffects: func(context.Context) error { return nil },
 	}
 }

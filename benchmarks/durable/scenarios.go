@@ -17,7 +17,8 @@ import (
 	"github.com/curtain/curtain/runtime"
 )
 
-var scales = []struct {
+// scenarios are the rows that print a line of their own figures, after the table of workloads.
+var scenarios = []struct {
 	name    string
 	measure func(context.Context, *database) (string, error)
 }{
@@ -29,7 +30,8 @@ var scales = []struct {
 	{"a start with a million keys and reminders", startWithMillion},
 }
 
-func deposits(db *database, name string) (*runtime.Runtime, *durable.Group[int, account, change]) {
+// newAccounts returns a runtime that has not started, and its durable group of accounts.
+func newAccounts(db *database, name string) (*runtime.Runtime, *durable.Group[int, account, change]) {
 	accounts := durable.NewGroup(db.store, name, func(_ context.Context, _ int, a *account, c change) error {
 		a.Balance += c.Amount
 		c.Reply.Send(a.Balance)
@@ -40,11 +42,29 @@ func deposits(db *database, name string) (*runtime.Runtime, *durable.Group[int, 
 	return rt, accounts
 }
 
-func heap() float64 {
+// liveHeap returns the bytes of heap in use. One collection is not enough, because a
+// sync.Pool keeps its contents through the first.
+func liveHeap() float64 {
+	goruntime.GC()
 	goruntime.GC()
 	var stats goruntime.MemStats
 	goruntime.ReadMemStats(&stats)
 	return float64(stats.HeapAlloc)
+}
+
+// baselineHeap returns the bytes of heap in use once nothing is left of earlier rows.
+// Anything that a baseline counts, and that is freed later, would make a key look smaller.
+func baselineHeap(db *database) float64 {
+	db.dropConnections()
+	heap := liveHeap()
+	for {
+		time.Sleep(100 * time.Millisecond) // for goroutines and finalizers to end
+		next := liveHeap()
+		if next > heap*0.99 {
+			return next
+		}
+		heap = next
+	}
 }
 
 // forEach calls do with each number below n, from many goroutines.
@@ -57,14 +77,16 @@ func forEach(n int, do func(int) error) error {
 	return callers.Wait()
 }
 
+// closeWithBacklog measures the heap of a live key, and times a close while the keys have
+// stored tells to handle.
 func closeWithBacklog(ctx context.Context, db *database) (string, error) {
 	const keys = 100_000
-	rt, accounts := deposits(db, "backlog")
-	before := heap()
+	rt, accounts := newAccounts(db, "backlog")
+	before := baselineHeap(db)
 	err := errors.Join(rt.Start(ctx), forEach(keys, func(key int) error { return ask(ctx, accounts.Ref(key), change{Amount: 1}) }))
-	perKey := (heap() - before) / keys
+	perKey := (liveHeap() - before) / keys
 	err = errors.Join(err, rt.Pause(ctx), forEach(2*keys, func(i int) error { return accounts.Ref(i%keys).Tell(ctx, change{Amount: 1}) }), rt.Resume(ctx))
-	time.Sleep(100 * time.Millisecond) // for the work on the backlog to be in full swing
+	time.Sleep(100 * time.Millisecond) // for the work on the backlog to be well under way
 	began := time.Now()
 	err = errors.Join(err, rt.Close(ctx))
 	took := time.Since(began)
@@ -92,17 +114,18 @@ func fill(ctx context.Context, store durable.Store, group string, keys int) erro
 	return nil
 }
 
+// startWithMillion measures a start on an empty group, and on a group with a million stored keys.
 func startWithMillion(ctx context.Context, db *database) (result string, err error) {
 	for _, keys := range []int{0, 1_000_000} {
 		err = errors.Join(err, fill(ctx, db.store, "million", keys))
 		var millis, kilobytes []float64
 		for key := range *rounds {
-			rt, accounts := deposits(db, "million")
-			before, began := heap(), time.Now()
+			rt, accounts := newAccounts(db, "million")
+			before, began := liveHeap(), time.Now()
 			err = errors.Join(err, rt.Start(ctx), ask(ctx, accounts.Ref(-1-key), change{Amount: 1}))
 			millis = append(millis, time.Since(began).Seconds()*1000)
 			time.Sleep(50 * time.Millisecond) // for the first sweep
-			kilobytes = append(kilobytes, (heap()-before)/1000)
+			kilobytes = append(kilobytes, (liveHeap()-before)/1000)
 			err = errors.Join(err, rt.Close(ctx))
 		}
 		result += fmt.Sprintf("\n  with %7d: %.2f ms to the first answer, %.0f kB of heap", keys, median(millis), median(kilobytes))
