@@ -2,8 +2,6 @@ package main
 
 import (
 	"context"
-	"strconv"
-	"sync"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -11,120 +9,119 @@ import (
 	"github.com/curtain/curtain/actors"
 )
 
-// serviceTable has the shapes that services have.
-func serviceTable() table {
-	return table{"shapes of services, ns", []string{proto}, []row{
-		{"actors that ask actors, 1 pair", askingPairs(1)},
-		{"actors that ask actors, 40 pairs", askingPairs(40)},
-		{"asks of 3,000 keys, 16 callers", keyedAsks(3000)},
-		{"asks of 100,000 keys, 16 callers", keyedAsks(100_000)},
-		{"a tree of 1,000 leaves, per actor", trees(3)},
-		{"a tree of 100,000 leaves, per actor", trees(5)},
+// An asker returns the ask function for one caller. The function returns the answer to n,
+// which is twice n.
+type asker func() func(ctx context.Context, n int) int
+
+type question struct {
+	n     int
+	reply actors.Reply[int]
+}
+
+// doubler returns an actor that answers a number with twice the number.
+func doubler() actors.Actor[question] {
+	return actors.Func[question](func(_ context.Context, q question) error {
+		q.reply.Send(2 * q.n)
+		return nil
+	})
+}
+
+func askCurtain(ref *actors.Ref[question]) func(context.Context, int) int {
+	return func(ctx context.Context, n int) int {
+		answer, err := actors.Ask(ctx, ref, func(r actors.Reply[int]) question { return question{n, r} })
+		must(err)
+		return answer
+	}
+}
+
+// askTrials runs a workload against one doubler of each contestant. opts are for Curtain's actor.
+func askTrials(workload func(asker) float64, opts ...actors.Option) map[string]trial {
+	return map[string]trial{
+		curtain: func() float64 {
+			ref := actors.New(doubler, opts...)
+			defer startApp(ref).stop()
+			return workload(func() func(context.Context, int) int { return askCurtain(ref) })
+		},
+		proto: func() float64 {
+			pid := protoRoot().Spawn(protoDoubler)
+			defer stopPIDs(pid)
+			return workload(func() func(context.Context, int) int {
+				return func(_ context.Context, n int) int { return askProto(protoRoot(), pid, n) }
+			})
+		},
+		channel: func() float64 {
+			type request struct {
+				n     int
+				reply chan int
+			}
+			requests := make(chan request, 1024)
+			defer close(requests)
+			go func() {
+				for r := range requests {
+					r.reply <- 2 * r.n
+				}
+			}()
+			return workload(func() func(context.Context, int) int {
+				reply := make(chan int, 1)
+				return func(_ context.Context, n int) int {
+					requests <- request{n, reply}
+					return <-reply
+				}
+			})
+		},
+	}
+}
+
+// asks is how many asks a trial makes, over all its callers.
+const asks = 160_000
+
+// withTimeouts gives each of Curtain's asks a context with a timeout. A Proto.Actor ask
+// always has a timer.
+func withTimeouts(trials map[string]trial) map[string]trial {
+	return map[string]trial{proto: trials[proto], curtain: func() float64 {
+		ref := actors.New(doubler)
+		defer startApp(ref).stop()
+		ask := askCurtain(ref)
+		return timedAsks(1)(func() func(context.Context, int) int {
+			return func(ctx context.Context, n int) int {
+				ctx, cancel := context.WithTimeout(ctx, time.Minute)
+				defer cancel()
+				return ask(ctx, n)
+			}
+		})
 	}}
 }
 
-var plainDoubler = actor.PropsFromFunc(func(c actor.Context) {
+// timedAsks shares the asks among callers, and returns the time for each ask.
+func timedAsks(callers int) func(asker) float64 {
+	return func(newCaller asker) float64 {
+		return timeEach(asks, time.Nanosecond, func() {
+			inParallel(callers, func(int) {
+				ask := newCaller()
+				ctx, cancel := context.WithCancel(context.Background())
+				defer cancel()
+				for n := range asks / callers {
+					expect("answer", ask(ctx, n), 2*n)
+				}
+			})
+		})
+	}
+}
+
+var protoDoubler = actor.PropsFromFunc(func(c actor.Context) {
 	if q, ok := c.Message().(small); ok {
 		c.Respond(2 * q.n)
 	}
 })
 
-func askPlain(from actor.SenderContext, pid *actor.PID, n int) int {
+func askProto(from actor.SenderContext, pid *actor.PID, n int) int {
 	answer, err := from.RequestFuture(pid, small{n: n}, time.Minute).Result()
 	must(err)
 	return answer.(int)
 }
 
-// withAskTimeout bounds each of our asks by the actor's option. Proto.Actor's has a timer in any case.
+// withAskTimeout bounds each of Curtain's asks by the actor's option. A Proto.Actor ask
+// always has a timer.
 func withAskTimeout() map[string]trial {
-	return askers(timedAsks(1), actors.AskTimeout(time.Minute))
-}
-
-// askingPairs has each front actor ask its own back actor, once for each of its messages.
-func askingPairs(pairs int) map[string]trial {
-	each := asks / pairs
-	measure := func(done *sync.WaitGroup, tell func(pair, n int)) float64 {
-		return per(asks, time.Nanosecond, func() {
-			together(pairs, func(pair int) {
-				for n := range each {
-					tell(pair, n)
-				}
-			})
-			done.Wait()
-		})
-	}
-	return map[string]trial{
-		us: func() float64 {
-			h, fronts := startHost(), make([]*actors.Ref[small], pairs)
-			defer h.stop()
-			var done sync.WaitGroup
-			for i := range fronts {
-				back, err := actors.Spawn(h.owner, "back"+strconv.Itoa(i), doubler)
-				must(err)
-				ask, t := askCurtain(back), newTally(&done, each, 2*sumBelow(each))
-				fronts[i], err = actors.Spawn(h.owner, "front"+strconv.Itoa(i), func() actors.Actor[small] {
-					return receiver(func(ctx context.Context, m small) { t.add(ask(ctx, m.n)) })
-				})
-				must(err)
-			}
-			return measure(&done, func(pair, n int) { must(fronts[pair].Tell(cancellable, small{n: n})) })
-		},
-		proto: func() float64 {
-			fronts := make([]*actor.PID, pairs)
-			var done sync.WaitGroup
-			for i := range fronts {
-				back, t := protoRoot().Spawn(plainDoubler), newTally(&done, each, 2*sumBelow(each))
-				fronts[i] = protoRoot().Spawn(actor.PropsFromFunc(func(c actor.Context) {
-					if m, ok := c.Message().(small); ok {
-						t.add(askPlain(c, back, m.n))
-					}
-				}))
-				defer stopPIDs(fronts[i], back)
-			}
-			return measure(&done, func(pair, n int) { protoRoot().Send(fronts[pair], small{n: n}) })
-		},
-	}
-}
-
-// keyedAsks asks live keys in a scattered order, each caller under one deadline.
-// Proto.Actor's contestant finds its PIDs in a sync.Map, which is quicker than a parent that routes.
-func keyedAsks(keys int) map[string]trial {
-	const callers, stride = 16, 7919
-	measure := func(ask func(ctx context.Context, key, n int) int) float64 {
-		for key := range keys {
-			ask(cancellable, key, 0)
-		}
-		return per(asks, time.Nanosecond, func() {
-			together(callers, func(caller int) {
-				ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
-				defer cancel()
-				for n := range asks / callers {
-					expect("answer", ask(ctx, (n*callers+caller)*stride%keys, n), 2*n)
-				}
-			})
-		})
-	}
-	return map[string]trial{
-		us: func() float64 {
-			group := actors.NewGroup(func(int) actors.Actor[question] { return doubler() })
-			defer startHost(group).stop()
-			return measure(func(ctx context.Context, key, n int) int {
-				answer, err := actors.Ask(ctx, group.Ref(key), func(r actors.Reply[int]) question { return question{n, r} })
-				must(err)
-				return answer
-			})
-		},
-		proto: func() float64 {
-			var pids sync.Map
-			for key := range keys {
-				pid := protoRoot().Spawn(plainDoubler)
-				pids.Store(key, pid)
-				defer protoRoot().Stop(pid)
-			}
-			return measure(func(_ context.Context, key, n int) int {
-				pid, _ := pids.Load(key)
-				return askPlain(protoRoot(), pid.(*actor.PID), n)
-			})
-		},
-	}
+	return askTrials(timedAsks(1), actors.AskTimeout(time.Minute))
 }

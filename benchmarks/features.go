@@ -28,11 +28,12 @@ func featureTable() table {
 		{"timers, 100 at once, each", timers(100, 500)},
 		{"timers, 50,000 at once, each", timers(5e4, 1)},
 		{"restart after a panic", restarts()},
-		{"tell with a span", map[string]trial{us: tracedTell}},
-		{"bytes kept after a burst of 4,000", map[string]trial{us: keptAfterBurst}},
+		{"tell with a span", map[string]trial{curtain: tracedTell}},
+		{"bytes kept after a burst of 4,000", map[string]trial{curtain: keptAfterBurst}},
 	}}
 }
 
+// receiver makes an actor of a function that cannot fail.
 func receiver[M any](handle func(context.Context, M)) actors.Actor[M] {
 	return actors.Func[M](func(ctx context.Context, msg M) error { handle(ctx, msg); return nil })
 }
@@ -49,12 +50,12 @@ func newCounters(actors, count int) *counters {
 	return c
 }
 
-func (c *counters) ours() actors.Actor[small] {
+func (c *counters) newCurtainActor() actors.Actor[small] {
 	t := &tally{left: c.count, want: c.count, done: &c.done}
 	return receiver(func(_ context.Context, m small) { t.add(m.n) })
 }
 
-func (c *counters) plain() actor.Actor {
+func (c *counters) newProtoActor() actor.Actor {
 	t := &tally{left: c.count, want: c.count, done: &c.done}
 	return actor.ReceiveFunc(func(c actor.Context) {
 		if m, ok := c.Message().(small); ok {
@@ -63,9 +64,9 @@ func (c *counters) plain() actor.Actor {
 	})
 }
 
-// time sends so many messages, and returns the time for each of the deliveries.
+// time calls send so many times, waits for every counter, and returns the time for each delivery.
 func (c *counters) time(sends, deliveries int, send func(i int)) float64 {
-	return per(deliveries, time.Nanosecond, func() {
+	return timeEach(deliveries, time.Nanosecond, func() {
 		for i := range sends {
 			send(i)
 		}
@@ -73,6 +74,7 @@ func (c *counters) time(sends, deliveries int, send func(i int)) float64 {
 	})
 }
 
+// timeRouter is time for a router of Proto.Actor.
 func (c *counters) timeRouter(sends, deliveries int, props *actor.Props) float64 {
 	pid := protoRoot().Spawn(props)
 	defer stopPIDs(pid)
@@ -85,15 +87,15 @@ const deliveries = 1_024_000
 
 func pools(size int) map[string]trial {
 	return map[string]trial{
-		us: func() float64 {
+		curtain: func() float64 {
 			c := newCounters(size, deliveries/size)
-			pool := actors.NewPool(size, actors.RoundRobin[small](), c.ours)
-			defer startHost(pool).stop()
+			pool := actors.NewPool(size, actors.RoundRobin[small](), c.newCurtainActor)
+			defer startApp(pool).stop()
 			return c.time(deliveries, deliveries, func(int) { must(pool.Tell(cancellable, small{n: 1})) })
 		},
 		proto: func() float64 {
 			c := newCounters(size, deliveries/size)
-			return c.timeRouter(deliveries, deliveries, router.NewRoundRobinPool(size, actor.WithProducer(c.plain)))
+			return c.timeRouter(deliveries, deliveries, router.NewRoundRobinPool(size, actor.WithProducer(c.newProtoActor)))
 		},
 	}
 }
@@ -101,12 +103,12 @@ func pools(size int) map[string]trial {
 func topics(size int) map[string]trial {
 	sends := deliveries / size
 	return map[string]trial{
-		us: func() float64 {
+		curtain: func() float64 {
 			c, topic := newCounters(size, sends), actors.NewTopic[small]()
-			h := startHost(topic)
-			defer h.stop()
+			a := startApp(topic)
+			defer a.stop()
 			for i := range size {
-				ref, err := actors.Spawn(h.owner, strconv.Itoa(i), c.ours)
+				ref, err := actors.Spawn(a.owner, strconv.Itoa(i), c.newCurtainActor)
 				must(err)
 				must(topic.Subscribe(ref))
 			}
@@ -114,25 +116,25 @@ func topics(size int) map[string]trial {
 		},
 		proto: func() float64 {
 			c := newCounters(size, sends)
-			return c.timeRouter(sends, deliveries, router.NewBroadcastPool(size, actor.WithProducer(c.plain)))
+			return c.timeRouter(sends, deliveries, router.NewBroadcastPool(size, actor.WithProducer(c.newProtoActor)))
 		},
 	}
 }
 
-// groups includes starting the members. Proto.Actor has no local group, so its
-// contestant is the parent with a map of children that its users write.
+// groups times tells to keys, with the start of each member included. Proto.Actor has no
+// local group, so its contestant is what its users write: a parent with a map of children.
 func groups(keys int) map[string]trial {
 	const sends = 1_000_000
 	return map[string]trial{
-		us: func() float64 {
+		curtain: func() float64 {
 			c := newCounters(keys, sends/keys)
-			group := actors.NewGroup(func(int) actors.Actor[small] { return c.ours() })
-			defer startHost(group).stop()
+			group := actors.NewGroup(func(int) actors.Actor[small] { return c.newCurtainActor() })
+			defer startApp(group).stop()
 			return c.time(sends, sends, func(i int) { must(group.Ref(i%keys).Tell(cancellable, small{n: 1})) })
 		},
 		proto: func() float64 {
 			c, children := newCounters(keys, sends/keys), map[int]*actor.PID{}
-			props := actor.PropsFromProducer(c.plain)
+			props := actor.PropsFromProducer(c.newProtoActor)
 			parent := protoRoot().Spawn(actor.PropsFromFunc(func(c actor.Context) {
 				if key, ok := c.Message().(tiny); ok {
 					if children[key.n] == nil {
@@ -156,7 +158,7 @@ func timers(n, rounds int) map[string]trial {
 	var done sync.WaitGroup
 	var t *tally
 	measure := func(begin func()) float64 {
-		return per(n*rounds, time.Nanosecond, func() {
+		return timeEach(n*rounds, time.Nanosecond, func() {
 			for range rounds {
 				t = newTally(&done, n, n)
 				begin()
@@ -165,7 +167,7 @@ func timers(n, rounds int) map[string]trial {
 		})
 	}
 	return map[string]trial{
-		us: func() float64 {
+		curtain: func() float64 {
 			ref := actors.New(func() actors.Actor[small] {
 				return receiver(func(ctx context.Context, m small) {
 					if m.n > 0 {
@@ -177,7 +179,7 @@ func timers(n, rounds int) map[string]trial {
 					}
 				})
 			})
-			defer startHost(ref).stop()
+			defer startApp(ref).stop()
 			return measure(func() { must(ref.Tell(cancellable, small{})) })
 		},
 		proto: func() float64 {
@@ -197,8 +199,8 @@ func timers(n, rounds int) map[string]trial {
 	}
 }
 
-// restarts makes every other message panic. Proto.Actor restarts with no
-// back-off, so ours is set to the least there is.
+// restarts makes every other message panic. Proto.Actor restarts with no back-off, so
+// Curtain's back-off is set to the least there is.
 func restarts() map[string]trial {
 	const n = 20_000
 	var instances atomic.Int64
@@ -216,14 +218,14 @@ func restarts() map[string]trial {
 		}
 	}
 	return map[string]trial{
-		us: func() float64 {
+		curtain: func() float64 {
 			c := newCounters(1, n)
 			handle := handler(c)
 			ref := actors.New(func() actors.Actor[small] {
 				instances.Add(1)
 				return receiver(func(_ context.Context, m small) { handle(m) })
 			}, actors.Supervise(noBackoff))
-			defer startHost(ref).stop()
+			defer startApp(ref).stop()
 			return measure(c, func(m small) { must(ref.Tell(cancellable, m)) })
 		},
 		proto: func() float64 {
@@ -246,27 +248,27 @@ func restarts() map[string]trial {
 func tracedTell() float64 {
 	span := trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{1}, SpanID: trace.SpanID{1}})
 	ctx, c := trace.ContextWithSpanContext(cancellable, span), newCounters(1, deliveries)
-	ref := actors.New(c.ours)
-	defer startHost(ref).stop()
+	ref := actors.New(c.newCurtainActor)
+	defer startApp(ref).stop()
 	return c.time(deliveries, deliveries, func(int) { must(ref.Tell(ctx, small{n: 1})) })
 }
 
-// keptAfterBurst is how much more each actor holds after a burst than before it.
+// keptAfterBurst returns how many more bytes each actor holds after a burst than before the burst.
 func keptAfterBurst() float64 {
 	const n, burst = 1000, 4000
-	h, c, refs := startHost(), newCounters(n, burst), make([]*actors.Ref[small], n)
-	defer h.stop()
+	a, c, refs := startApp(), newCounters(n, burst), make([]*actors.Ref[small], n)
+	defer a.stop()
 	for i := range refs {
-		refs[i] = actors.New(c.ours) // it keeps its messages until it is started
+		refs[i] = actors.New(c.newCurtainActor) // an actor keeps its messages until it is started
 	}
-	before := live()
+	before := liveBytes()
 	for _, ref := range refs {
 		for range burst {
 			must(ref.Tell(cancellable, small{n: 1}))
 		}
-		must(ref.Start(h.owner))
+		must(ref.Start(a.owner))
 	}
 	c.done.Wait()
 	defer runtime.KeepAlive(refs)
-	return (live() - before) / n
+	return (liveBytes() - before) / n
 }

@@ -21,20 +21,20 @@ import (
 
 func lifecycleTable() table {
 	repeated := func(n int) map[string]trial {
-		runs, times := map[string]trial{}, max(10_000/n, 1)
+		trials, times := map[string]trial{}, max(10_000/n, 1)
 		for name, cycle := range lifecycles(n) {
-			runs[name] = func() float64 {
-				return per(times, time.Millisecond, func() {
+			trials[name] = func() float64 {
+				return timeEach(times, time.Millisecond, func() {
 					for range times {
 						cycle()
 					}
 				})
 			}
 		}
-		return runs
+		return trials
 	}
 	huge := repeated(100_000)
-	delete(huge, "dskit") // it grows with the square, and would take minutes
+	delete(huge, "dskit") // dskit's time grows with the square of n, and would take minutes
 	return table{"build, start and stop, ms", []string{"fx", "dskit", "suture", "oklog/run"}, []row{
 		{"100 components", repeated(100)},
 		{"1,000 components", repeated(1000)},
@@ -44,13 +44,13 @@ func lifecycleTable() table {
 	}}
 }
 
-// calls counts what the components were asked.
-type calls struct{ starts, stops atomic.Int64 }
+// callCounts counts the starts and stops of all the components of a trial.
+type callCounts struct{ starts, stops atomic.Int64 }
 
-func (c *calls) start(context.Context) error { c.starts.Add(1); return nil }
-func (c *calls) stop(context.Context) error  { c.stops.Add(1); return nil }
+func (c *callCounts) start(context.Context) error { c.starts.Add(1); return nil }
+func (c *callCounts) stop(context.Context) error  { c.stops.Add(1); return nil }
 
-func (c *calls) check(n int) {
+func (c *callCounts) check(n int) {
 	expect("starts", c.starts.Load(), int64(n))
 	expect("stops", c.stops.Load(), int64(n))
 }
@@ -63,7 +63,8 @@ func names(n int) []string {
 	return names
 }
 
-func inTenPhases(names []string, c *calls, opts ...runtime.Option) *runtime.Runtime {
+// inTenPhases returns a runtime whose components only count their calls, spread over ten phases.
+func inTenPhases(names []string, c *callCounts, opts ...runtime.Option) *runtime.Runtime {
 	rt := runtime.New(opts...)
 	var component runtime.Component = runtime.Hooks{OnStart: c.start, OnStop: c.stop}
 	for i, name := range names {
@@ -80,16 +81,16 @@ func startAndClose(rt *runtime.Runtime) {
 // lifecycles returns how each contestant builds, starts and stops n components that do nothing.
 func lifecycles(n int) map[string]func() {
 	ctx, names := context.Background(), names(n)
-	checked := func(cycle func(*calls)) func() {
+	checked := func(cycle func(*callCounts)) func() {
 		return func() {
-			c := new(calls)
+			c := new(callCounts)
 			cycle(c)
 			c.check(n)
 		}
 	}
 	return map[string]func(){
-		us: checked(func(c *calls) { startAndClose(inTenPhases(names, c)) }),
-		"fx": checked(func(c *calls) {
+		curtain: checked(func(c *callCounts) { startAndClose(inTenPhases(names, c)) }),
+		"fx": checked(func(c *callCounts) {
 			opts := []fx.Option{fx.NopLogger}
 			for range n {
 				opts = append(opts, fx.Invoke(func(l fx.Lifecycle) { l.Append(fx.Hook{OnStart: c.start, OnStop: c.stop}) }))
@@ -98,7 +99,7 @@ func lifecycles(n int) map[string]func() {
 			must(app.Start(ctx))
 			must(app.Stop(ctx))
 		}),
-		"dskit": checked(func(c *calls) {
+		"dskit": checked(func(c *callCounts) {
 			all := make([]services.Service, n)
 			for i := range all {
 				all[i] = services.NewIdleService(c.start, func(error) error { return c.stop(ctx) })
@@ -108,7 +109,7 @@ func lifecycles(n int) map[string]func() {
 			must(services.StartManagerAndAwaitHealthy(ctx, manager))
 			must(services.StopManagerAndAwaitStopped(ctx, manager))
 		}),
-		"suture": checked(func(c *calls) {
+		"suture": checked(func(c *callCounts) {
 			supervisor, s := suture.New("root", suture.Spec{EventHook: func(suture.Event) {}}), newService(c, n)
 			for range n {
 				supervisor.Add(s)
@@ -121,7 +122,7 @@ func lifecycles(n int) map[string]func() {
 				must(err)
 			}
 		}),
-		"oklog/run": checked(func(c *calls) {
+		"oklog/run": checked(func(c *callCounts) {
 			var group run.Group
 			s := newService(c, n)
 			for range n {
@@ -136,12 +137,12 @@ func lifecycles(n int) map[string]func() {
 
 // A service is a component for the peers that run a function until it is cancelled.
 type service struct {
-	*calls
+	*callCounts
 	started sync.WaitGroup
 }
 
-func newService(c *calls, n int) *service {
-	s := &service{calls: c}
+func newService(c *callCounts, n int) *service {
+	s := &service{callCounts: c}
 	s.started.Add(n)
 	return s
 }
@@ -155,19 +156,20 @@ func (s *service) Serve(ctx context.Context) error {
 	return s.stop(ctx)
 }
 
-// coldStarts runs this same binary, so all pay alike for loading it.
+// coldStarts times a new process for each contestant. The process is this same binary, so
+// all pay alike for loading it.
 func coldStarts() map[string]trial {
 	self, err := os.Executable()
 	must(err)
-	runs := map[string]trial{}
+	trials := map[string]trial{}
 	for name := range lifecycles(0) {
-		runs[name] = func() float64 {
-			return per(10, time.Millisecond, func() {
+		trials[name] = func() float64 {
+			return timeEach(10, time.Millisecond, func() {
 				for range 10 {
 					must(exec.Command(self, "-cold", name).Run())
 				}
 			})
 		}
 	}
-	return runs
+	return trials
 }

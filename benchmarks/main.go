@@ -1,7 +1,7 @@
 // Benchmarks times Curtain beside its peers, and prints the tables of docs/performance.md.
 //
 // The contestants of a row run in turn, round after round, so that they meet
-// the same noise. Each checks its own result, and a wrong one ends the run.
+// the same noise. Each trial checks its own result, and a wrong result ends the run.
 package main
 
 import (
@@ -15,10 +15,9 @@ import (
 	"runtime/pprof"
 	"slices"
 	"strings"
-	"time"
 )
 
-// A table is rows that share their peers.
+// A table is rows that compare Curtain with the same peers.
 type table struct {
 	title string
 	peers []string
@@ -27,14 +26,14 @@ type table struct {
 
 // A row is one workload. Lower is better.
 type row struct {
-	name string
-	runs map[string]trial // by contestant
+	name   string
+	trials map[string]trial // by contestant
 }
 
 // A trial does the work once, and returns the row's figure.
 type trial func() float64
 
-const us = "curtain"
+const curtain = "curtain"
 
 func main() {
 	only := flag.String("run", "", "run only the rows that match this regular expression")
@@ -71,14 +70,14 @@ func (t table) print(rounds int) {
 	if len(t.rows) == 0 {
 		return
 	}
-	contestants := append([]string{us}, t.peers...)
+	contestants := append([]string{curtain}, t.peers...)
 	fmt.Printf("\n| %s | %s |\n|%s\n", t.title, strings.Join(contestants, " | "), strings.Repeat(" --- |", len(contestants)+1))
 	for _, r := range t.rows {
 		samples := map[string][]float64{}
 		for round := range rounds {
 			for i := range contestants {
-				name := contestants[(i+round)%len(contestants)] // no one always goes first
-				if run := r.runs[name]; run != nil {
+				name := contestants[(i+round)%len(contestants)] // no contestant always goes first
+				if run := r.trials[name]; run != nil {
 					runtime.GC()
 					samples[name] = append(samples[name], run())
 				}
@@ -86,14 +85,14 @@ func (t table) print(rounds int) {
 		}
 		fmt.Printf("| %s |", r.name)
 		for _, name := range contestants {
-			fmt.Printf(" %s |", cell(samples[name], samples[us], name != us))
+			fmt.Printf(" %s |", formatCell(samples[name], samples[curtain], name != curtain))
 		}
 		fmt.Println()
 	}
 }
 
-// cell shows a median, its spread and, for a peer, how many times ours it is.
-func cell(samples, ours []float64, peer bool) string {
+// formatCell shows a median and its spread. For a peer, it adds the ratio to Curtain's median.
+func formatCell(samples, curtainSamples []float64, peer bool) string {
 	if len(samples) == 0 {
 		return ""
 	}
@@ -105,21 +104,10 @@ func cell(samples, ours []float64, peer bool) string {
 		decimals++
 	}
 	s := fmt.Sprintf("%.*f ±%.0f%%", decimals, mid, 50*(slices.Max(samples)-slices.Min(samples))/mid)
-	if base := quantile(ours, 0.5); peer && base >= 0.005 {
+	if base := quantile(curtainSamples, 0.5); peer && base >= 0.005 {
 		s += fmt.Sprintf(" (**%.2fx**)", mid/base)
 	}
 	return s
-}
-
-func quantile(samples []float64, q float64) float64 {
-	return slices.Sorted(slices.Values(samples))[int(q*float64(len(samples)))]
-}
-
-// per returns how many units each of n operations of work took.
-func per(n int, unit time.Duration, work func()) float64 {
-	began := time.Now()
-	work()
-	return float64(time.Since(began)) / float64(unit) / float64(n)
 }
 
 func must(err error) {
@@ -128,37 +116,9 @@ func must(err error) {
 	}
 }
 
+// expect ends the run if a contestant has a wrong result.
 func expect[T comparable](what string, got, want T) {
 	if got != want {
 		log.Fatalf("%s: got %v, want %v", what, got, want)
 	}
-}
-
-// parkGoroutines gives the process the stacks that any real program has. Go
-// sizes new ones from the average, so without them a library that starts many
-// goroutines would be timed mostly on growing stacks.
-func parkGoroutines() {
-	never := make(chan int)
-	for range 100 {
-		go func() {
-			var frame [2048]byte
-			frame[<-never]++
-			runtime.KeepAlive(frame)
-		}()
-	}
-}
-
-// live is the memory in use, stacks included.
-func live() float64 {
-	var m runtime.MemStats
-	runtime.GC()
-	runtime.GC()
-	runtime.ReadMemStats(&m)
-	return float64(m.HeapAlloc + m.StackInuse)
-}
-
-func mallocs() float64 {
-	var m runtime.MemStats
-	runtime.ReadMemStats(&m)
-	return float64(m.Mallocs)
 }

@@ -48,10 +48,10 @@ func httpServers(handler http.Handler, workload func(url string, drain func()) f
 		return &http.Server{Addr: loopback, Handler: handler, ReadHeaderTimeout: time.Minute}
 	}
 	return map[string]trial{
-		us: func() float64 {
+		curtain: func() float64 {
 			server := httpserver.New(newServer())
-			h := startHost(server)
-			return workload("http://"+server.Addr().String(), h.stop)
+			a := startApp(server)
+			return workload("http://"+server.Addr().String(), a.stop)
 		},
 		bare: func() float64 {
 			server, l := newServer(), listen()
@@ -74,9 +74,10 @@ func get(client *http.Client, url string, size int) {
 
 const clients, requests = 8, 16_000
 
+// load shares the requests among the clients, and returns the time for each request.
 func load(call func()) float64 {
-	return per(requests, time.Microsecond, func() {
-		together(clients, func(int) {
+	return timeEach(requests, time.Microsecond, func() {
+		inParallel(clients, func(int) {
 			for range requests / clients {
 				call()
 			}
@@ -93,7 +94,7 @@ func httpLoad(size int) func(string, func()) float64 {
 	}
 }
 
-// drains begins the drain 300 ms before the last request ends.
+// drains times a server's drain from the end of its last request. The drain begins 300 ms before that.
 func drains() map[string]trial {
 	arrived, answered := make(chan struct{}), make(chan time.Time, 1)
 	return httpServers(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
@@ -101,14 +102,14 @@ func drains() map[string]trial {
 		time.Sleep(300 * time.Millisecond)
 		answered <- time.Now()
 	}), func(url string, drain func()) (excess float64) {
-		together(2, func(i int) {
+		inParallel(2, func(i int) {
 			if i == 0 {
 				get(&http.Client{Transport: &http.Transport{}}, url, 0)
 				return
 			}
 			<-arrived
 			drain()
-			excess = micros(<-answered)
+			excess = microsSince(<-answered)
 		})
 		return excess
 	})
@@ -136,9 +137,9 @@ func grpcServers(size int) map[string]trial {
 		})
 	}
 	return map[string]trial{
-		us: func() float64 {
+		curtain: func() float64 {
 			server := grpcserver.New(loopback, register)
-			defer startHost(server).stop()
+			defer startApp(server).stop()
 			return calls(server.Addr())
 		},
 		bare: func() float64 {

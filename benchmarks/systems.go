@@ -17,22 +17,23 @@ const (
 	channel = "channel"
 )
 
-// A system is one contestant's actors, behind the few calls that the workloads
-// need. Each pays the same for that.
+// A system is one contestant's actors, behind the few calls that the workloads need. Every
+// contestant pays the same for this interface.
 type system[M any] interface {
-	spawn(handle func(from *origin, msg M)) (tell func(from *origin, msg M))
-	outside() *origin
+	spawn(handle func(from *sender, msg M)) (tell func(from *sender, msg M))
+	// outside returns a sender that is not an actor.
+	outside() *sender
 	stop()
 }
 
-// An origin is the sender's own context.
-type origin struct {
-	ctx   context.Context
-	plain actor.SenderContext
+// A sender is the context from which a message is sent. Each contestant uses its own field.
+type sender struct {
+	ctx          context.Context
+	protoContext actor.SenderContext
 }
 
-// contest runs one workload on each system. capacity is zero for the default.
-func contest[M any](capacity int, workload func(system[M]) float64) map[string]trial {
+// onEachSystem runs one workload on each system. capacity is each mailbox's, or zero for the default.
+func onEachSystem[M any](capacity int, workload func(system[M]) float64) map[string]trial {
 	on := func(open func() system[M]) trial {
 		return func() float64 {
 			s := open()
@@ -41,46 +42,46 @@ func contest[M any](capacity int, workload func(system[M]) float64) map[string]t
 		}
 	}
 	return map[string]trial{
-		us:      on(func() system[M] { return openCurtain[M](capacity) }),
+		curtain: on(func() system[M] { return openCurtain[M](capacity) }),
 		proto:   on(func() system[M] { return &protoSystem[M]{capacity: capacity} }),
 		channel: on(func() system[M] { return &channelSystem[M]{capacity: capacity} }),
 	}
 }
 
-// host is a running runtime, with a component that actors can be spawned from.
-type host struct {
+// An app is a running runtime. owner is a component's context, from which a trial spawns actors.
+type app struct {
 	*runtime.Runtime
 	owner context.Context
 }
 
-func startHost(components ...runtime.Component) *host {
-	h := &host{Runtime: runtime.New()}
-	h.Add("owner", runtime.Hooks{OnStart: func(ctx context.Context) error { h.owner = ctx; return nil }})
+func startApp(components ...runtime.Component) *app {
+	a := &app{Runtime: runtime.New()}
+	a.Add("owner", runtime.Hooks{OnStart: func(ctx context.Context) error { a.owner = ctx; return nil }})
 	for i, c := range components {
-		h.Add(strconv.Itoa(i), c)
+		a.Add(strconv.Itoa(i), c)
 	}
-	must(h.Start(context.Background()))
-	return h
+	must(a.Start(context.Background()))
+	return a
 }
 
-func (h *host) stop() { must(h.Close(context.Background())) }
+func (a *app) stop() { must(a.Close(context.Background())) }
 
 type curtainSystem[M any] struct {
-	*host
+	*app
 	opts    []actors.Option
 	spawned int
 }
 
 func openCurtain[M any](capacity int) *curtainSystem[M] {
-	s := &curtainSystem[M]{host: startHost()}
+	s := &curtainSystem[M]{app: startApp()}
 	if capacity > 0 {
 		s.opts = append(s.opts, actors.Capacity(capacity))
 	}
 	return s
 }
 
-func (s *curtainSystem[M]) spawn(handle func(*origin, M)) func(*origin, M) {
-	self := new(origin)
+func (s *curtainSystem[M]) spawn(handle func(*sender, M)) func(*sender, M) {
+	self := new(sender)
 	s.spawned++
 	ref, err := actors.Spawn(s.owner, strconv.Itoa(s.spawned), func() actors.Actor[M] {
 		return actors.Func[M](func(ctx context.Context, msg M) error {
@@ -90,12 +91,12 @@ func (s *curtainSystem[M]) spawn(handle func(*origin, M)) func(*origin, M) {
 		})
 	}, s.opts...)
 	must(err)
-	return func(from *origin, msg M) { must(ref.Tell(from.ctx, msg)) }
+	return func(from *sender, msg M) { must(ref.Tell(from.ctx, msg)) }
 }
 
-func (*curtainSystem[M]) outside() *origin { return &origin{ctx: cancellable} }
+func (*curtainSystem[M]) outside() *sender { return &sender{ctx: cancellable} }
 
-// cancellable is what callers have: a context that could end.
+// cancellable is a context that could end, as a real caller's can.
 var cancellable, _ = context.WithCancel(context.Background())
 
 var protoRoot = sync.OnceValue(func() *actor.RootContext {
@@ -107,11 +108,11 @@ type protoSystem[M any] struct {
 	pids     []*actor.PID
 }
 
-func (s *protoSystem[M]) spawn(handle func(*origin, M)) func(*origin, M) {
-	self := new(origin)
+func (s *protoSystem[M]) spawn(handle func(*sender, M)) func(*sender, M) {
+	self := new(sender)
 	props := actor.PropsFromFunc(func(c actor.Context) {
 		if msg, ok := c.Message().(M); ok {
-			self.plain = c
+			self.protoContext = c
 			handle(self, msg)
 		}
 	})
@@ -120,10 +121,10 @@ func (s *protoSystem[M]) spawn(handle func(*origin, M)) func(*origin, M) {
 	}
 	pid := protoRoot().Spawn(props)
 	s.pids = append(s.pids, pid)
-	return func(from *origin, msg M) { from.plain.Send(pid, msg) }
+	return func(from *sender, msg M) { from.protoContext.Send(pid, msg) }
 }
 
-func (*protoSystem[M]) outside() *origin { return &origin{plain: protoRoot()} }
+func (*protoSystem[M]) outside() *sender { return &sender{protoContext: protoRoot()} }
 
 func (s *protoSystem[M]) stop() { stopPIDs(s.pids...) }
 
@@ -139,7 +140,7 @@ type channelSystem[M any] struct {
 	running  sync.WaitGroup
 }
 
-func (s *channelSystem[M]) spawn(handle func(*origin, M)) func(*origin, M) {
+func (s *channelSystem[M]) spawn(handle func(*sender, M)) func(*sender, M) {
 	if s.capacity == 0 {
 		s.capacity = 1024
 	}
@@ -150,10 +151,10 @@ func (s *channelSystem[M]) spawn(handle func(*origin, M)) func(*origin, M) {
 			handle(nil, msg)
 		}
 	})
-	return func(_ *origin, msg M) { inbox <- msg }
+	return func(_ *sender, msg M) { inbox <- msg }
 }
 
-func (*channelSystem[M]) outside() *origin { return nil }
+func (*channelSystem[M]) outside() *sender { return nil }
 
 func (s *channelSystem[M]) stop() {
 	for _, inbox := range s.inboxes {

@@ -12,9 +12,10 @@ import (
 
 const branches = 10
 
-// A count asks an actor for the sum of so many leaves' numbers, or else is such a sum.
+// A count is a request or an answer. A request asks for the sum of so many leaves,
+// numbered from first. An answer has no leaves, and has the sum in first.
 type count struct {
-	first, leaves int // leaves is zero in a sum, which is in first
+	first, leaves int
 }
 
 // An adder is the state of one actor of a tree.
@@ -37,16 +38,16 @@ func (a *adder) add(c count, spawn func(branch int, c count), answer func(count)
 	}
 }
 
-type ourAdder struct {
+type curtainAdder struct {
 	adder
 	parent *actors.Ref[count]
-	total  chan int // of the root
+	total  chan int // gets the root's sum
 }
 
-func (a *ourAdder) Receive(ctx context.Context, c count) error {
+func (a *curtainAdder) Receive(ctx context.Context, c count) error {
 	a.add(c, func(branch int, c count) {
 		self := actors.Self[count](ctx)
-		child, err := actors.Spawn(ctx, strconv.Itoa(branch), func() actors.Actor[count] { return &ourAdder{parent: self} })
+		child, err := actors.Spawn(ctx, strconv.Itoa(branch), func() actors.Actor[count] { return &curtainAdder{parent: self} })
 		must(err)
 		must(child.Tell(ctx, c))
 	}, func(sum count) {
@@ -59,13 +60,13 @@ func (a *ourAdder) Receive(ctx context.Context, c count) error {
 	return nil
 }
 
-type plainAdder struct {
+type protoAdder struct {
 	adder
 	props *actor.Props
 	total chan int
 }
 
-func (a *plainAdder) Receive(ctx actor.Context) {
+func (a *protoAdder) Receive(ctx actor.Context) {
 	if c, ok := ctx.Message().(count); ok {
 		a.add(c, func(_ int, c count) { ctx.Send(ctx.Spawn(a.props), c) }, func(sum count) {
 			if ctx.Parent() == nil {
@@ -77,7 +78,7 @@ func (a *plainAdder) Receive(ctx actor.Context) {
 	}
 }
 
-// trees grows a tree whose leaves are numbered, has it add them up, and stops it.
+// trees grows a tree whose leaves are numbered, has the tree add up the numbers, and stops the tree.
 func trees(depth int) map[string]trial {
 	leaves, all := 1, 1
 	for range depth {
@@ -86,7 +87,7 @@ func trees(depth int) map[string]trial {
 	}
 	repeats := 100_000 / leaves
 	measure := func(grow func(total chan int) (stop func())) float64 {
-		return per(repeats*all, time.Nanosecond, func() {
+		return timeEach(repeats*all, time.Nanosecond, func() {
 			for range repeats {
 				total := make(chan int)
 				stop := grow(total)
@@ -96,11 +97,11 @@ func trees(depth int) map[string]trial {
 		})
 	}
 	return map[string]trial{
-		us: func() float64 {
-			h := startHost()
-			defer h.stop()
+		curtain: func() float64 {
+			a := startApp()
+			defer a.stop()
 			return measure(func(total chan int) func() {
-				root, err := actors.Spawn(h.owner, "root", func() actors.Actor[count] { return &ourAdder{total: total} })
+				root, err := actors.Spawn(a.owner, "root", func() actors.Actor[count] { return &curtainAdder{total: total} })
 				must(err)
 				must(root.Tell(cancellable, count{0, leaves}))
 				return func() { must(root.Stop(cancellable)) }
@@ -109,7 +110,7 @@ func trees(depth int) map[string]trial {
 		proto: func() float64 {
 			return measure(func(total chan int) func() {
 				var props *actor.Props
-				props = actor.PropsFromProducer(func() actor.Actor { return &plainAdder{props: props, total: total} })
+				props = actor.PropsFromProducer(func() actor.Actor { return &protoAdder{props: props, total: total} })
 				root := protoRoot().Spawn(props)
 				protoRoot().Send(root, count{0, leaves})
 				return func() { stopPIDs(root) }

@@ -14,8 +14,10 @@ import (
 
 const rounds = 41
 
+// An asker sends a number to a key, and returns the answer.
 type asker func(ctx context.Context, key string, n int64) (int64, error)
 
+// compareAsks starts a host of each kind, and prints the time of an ask from this process.
 func compareAsks(ctx context.Context, endpoint string) error {
 	for _, role := range []string{"plain", "curtain"} {
 		host, err := spawn(ctx, role, endpoint)
@@ -24,30 +26,30 @@ func compareAsks(ctx context.Context, endpoint string) error {
 		}
 		defer host.kill()
 	}
-	plain, err := newPlain(endpoint)
+	proto, err := newProtoCluster(endpoint)
 	if err != nil {
 		return err
 	}
-	plain.StartClient()
-	ours, err := startCurtain(ctx, endpoint, false)
+	proto.StartClient()
+	curtain, err := startCurtain(ctx, endpoint, false)
 	if err != nil {
 		return err
 	}
-	defer ours.Close(ctx)
+	defer curtain.Close(ctx)
 
-	// Each times every ask by its own setting: RequestTimeoutTime, and AskTimeout.
+	// Both libraries put their default timeout on every ask: RequestTimeoutTime, and AskTimeout.
 	askers := []asker{
 		func(_ context.Context, key string, n int64) (int64, error) {
-			answer, err := plain.Request(key, "protobuf", wrapperspb.Int64(n))
+			answer, err := proto.Request(key, "protobuf", wrapperspb.Int64(n))
 			got, _ := answer.(number)
 			return got.GetValue(), err
 		},
 		func(ctx context.Context, key string, n int64) (int64, error) {
-			got, err := actors.Ask(ctx, ours.protobuf.Ref(key), func(actors.Reply[number]) number { return wrapperspb.Int64(n) })
+			got, err := actors.Ask(ctx, curtain.protobuf.Ref(key), func(actors.Reply[number]) number { return wrapperspb.Int64(n) })
 			return got.GetValue(), err
 		},
 		func(ctx context.Context, key string, n int64) (int64, error) {
-			return actors.Ask(ctx, ours.structs.Ref(key), func(r actors.Reply[int64]) next { return next{n, r} })
+			return actors.Ask(ctx, curtain.structs.Ref(key), func(r actors.Reply[int64]) increment { return increment{n, r} })
 		},
 	}
 

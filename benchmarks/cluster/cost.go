@@ -17,6 +17,7 @@ import (
 // idleFor is one period of the connections' pings.
 const idleFor = 10 * time.Second
 
+// A usage is what a node's process holds. HeapAndStacks is in bytes.
 type usage struct{ HeapAndStacks, Goroutines, Files int }
 
 func printUsage() error {
@@ -30,17 +31,17 @@ func printUsage() error {
 	return json.NewEncoder(os.Stdout).Encode(usage{int(memory.HeapAlloc + memory.StackInuse), runtime.NumGoroutine(), len(files)})
 }
 
-// usage has the node ask some keys first.
-func (c *child) usage(keys int) (u usage, err error) {
+// askUsage has the node ask so many keys, and then returns the usage that the node reports.
+func (c *child) askUsage(keys int) (u usage, err error) {
 	if _, err := fmt.Fprintln(c.in, keys); err != nil || !c.out.Scan() {
 		return u, errors.Join(errors.New("a node has ended"), err)
 	}
 	return u, json.Unmarshal(c.out.Bytes(), &u)
 }
 
-// cpu is the time for which a process's threads have run.
-func cpu(p *os.Process) (total time.Duration) {
-	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", p.Pid)) // the pattern is sound
+// cpuTime returns the time for which a process's threads have run.
+func cpuTime(p *os.Process) (total time.Duration) {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", p.Pid)) // only a malformed pattern is an error
 	for _, thread := range threads {
 		var ran time.Duration
 		if text, err := os.ReadFile(thread); err == nil { // else the thread has ended
@@ -51,7 +52,8 @@ func cpu(p *os.Process) (total time.Duration) {
 	return total
 }
 
-// measureKeys weighs a node's live keys, and times their move to another.
+// measureKeys prints the memory of a live key, and the time that a node with many live
+// keys takes to leave.
 func measureKeys(ctx context.Context, endpoint string) error {
 	const keys = 100_000
 	full, err := spawn(ctx, "curtain", endpoint)
@@ -59,8 +61,8 @@ func measureKeys(ctx context.Context, endpoint string) error {
 		return err
 	}
 	defer full.kill()
-	before, err1 := full.usage(0)
-	after, err2 := full.usage(keys)
+	before, err1 := full.askUsage(0)
+	after, err2 := full.askUsage(keys)
 	other, err3 := spawn(ctx, "curtain", endpoint)
 	if err := errors.Join(err1, err2, err3); err != nil {
 		return err
@@ -72,7 +74,8 @@ func measureKeys(ctx context.Context, endpoint string) error {
 	return errors.Join(err, other.leave())
 }
 
-func measureCost(ctx context.Context, server *etcdtest.Server, most int) error {
+// measureCost prints what an idle node costs, in clusters of up to maxNodes.
+func measureCost(ctx context.Context, server *etcdtest.Server, maxNodes int) error {
 	if err := measureKeys(ctx, server.Endpoint); err != nil {
 		return err
 	}
@@ -85,7 +88,7 @@ func measureCost(ctx context.Context, server *etcdtest.Server, most int) error {
 	fmt.Println("| nodes | heap and stacks | goroutines | open files | CPU | etcd's CPU | start and join | leave and exit |")
 	fmt.Println("| --- | --- | --- | --- | --- | --- | --- | --- |")
 	for _, size := range []int{3, 10, 30, 100} {
-		if size > most {
+		if size > maxNodes {
 			break
 		}
 		var joined time.Duration
@@ -97,19 +100,19 @@ func measureCost(ctx context.Context, server *etcdtest.Server, most int) error {
 			}
 			nodes, joined = append(nodes, node), time.Since(began)
 		}
-		for _, node := range nodes { // so that each has a connection to every other that has a shard
-			if _, err := node.usage(1000); err != nil {
+		for _, node := range nodes { // so that each node connects to every node that has a shard
+			if _, err := node.askUsage(1000); err != nil {
 				return err
 			}
 		}
 		first, last := nodes[0], nodes[size-1]
-		nodeBefore, etcdBefore := cpu(first.cmd.Process), cpu(server.Process)
+		nodeBefore, etcdBefore := cpuTime(first.cmd.Process), cpuTime(server.Process)
 		time.Sleep(idleFor)
 		percent := func(p *os.Process, before time.Duration) float64 {
-			return 100 * float64(cpu(p)-before) / float64(idleFor)
+			return 100 * float64(cpuTime(p)-before) / float64(idleFor)
 		}
 		nodeCPU, etcdCPU := percent(first.cmd.Process, nodeBefore), percent(server.Process, etcdBefore)
-		u, err := first.usage(0)
+		u, err := first.askUsage(0)
 		began := time.Now()
 		if err := errors.Join(err, last.leave()); err != nil {
 			return err

@@ -49,14 +49,15 @@ func measure(nodes int) error {
 	return compareAsks(ctx, server.Endpoint)
 }
 
-// A child is a node in another process. It says one line when it has joined,
-// and one for each that it is sent.
+// A child is a node in another process. The child prints one line when it has joined, and
+// one line in answer to each line of its input.
 type child struct {
 	cmd *exec.Cmd
 	in  io.WriteCloser
 	out *bufio.Scanner
 }
 
+// spawn starts a child in the given role, and returns when the child has joined.
 func spawn(ctx context.Context, role, endpoint string) (*child, error) {
 	self, err := os.Executable()
 	if err != nil {
@@ -76,6 +77,7 @@ func spawn(ctx context.Context, role, endpoint string) (*child, error) {
 	return c, nil
 }
 
+// leave ends the child's input, and waits for the child to leave the cluster and exit.
 func (c *child) leave() error { return errors.Join(c.in.Close(), c.cmd.Wait()) }
 
 func (c *child) kill() { _, _ = c.cmd.Process.Kill(), c.cmd.Wait() }

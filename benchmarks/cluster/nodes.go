@@ -25,8 +25,8 @@ import (
 
 // Every actor answers a number with the next.
 type (
-	number = *wrapperspb.Int64Value
-	next   struct {
+	number    = *wrapperspb.Int64Value
+	increment struct {
 		Value int64
 		Reply actors.Reply[int64]
 	}
@@ -35,9 +35,10 @@ type (
 type curtainNode struct {
 	*runtime.Runtime
 	protobuf *cluster.Group[string, number]
-	structs  *cluster.Group[string, next]
+	structs  *cluster.Group[string, increment]
 }
 
+// startCurtain starts a node that calls both groups, and that also hosts them if hosts is true.
 func startCurtain(ctx context.Context, endpoint string, hosts bool) (*curtainNode, error) {
 	node := cluster.New("curtain", etcd.Provider(clientv3.Config{Endpoints: []string{endpoint}}))
 	if hosts {
@@ -46,8 +47,8 @@ func startCurtain(ctx context.Context, endpoint string, hosts bool) (*curtainNod
 				return actors.Respond(ctx, wrapperspb.Int64(n.Value+1))
 			})
 		})
-		cluster.NewGroup(node, "structs", func(string) actors.Actor[next] {
-			return actors.Func[next](func(_ context.Context, n next) error {
+		cluster.NewGroup(node, "structs", func(string) actors.Actor[increment] {
+			return actors.Func[increment](func(_ context.Context, n increment) error {
 				n.Reply.Send(n.Value + 1)
 				return nil
 			})
@@ -56,14 +57,15 @@ func startCurtain(ctx context.Context, endpoint string, hosts bool) (*curtainNod
 	warnings := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	n := &curtainNode{
 		runtime.New(runtime.WithLogger(warnings)),
-		cluster.Remote[string, number](node, "protobuf"), cluster.Remote[string, next](node, "structs"),
+		cluster.Remote[string, number](node, "protobuf"), cluster.Remote[string, increment](node, "structs"),
 	}
 	n.Add("cluster", node)
 	return n, n.Start(ctx)
 }
 
-// newPlain has Proto.Cluster's defaults, but for its logging.
-func newPlain(endpoint string, opts ...protocluster.ConfigOption) (*protocluster.Cluster, error) {
+// newProtoCluster returns a node of Proto.Cluster with its default settings, except that
+// it logs nothing.
+func newProtoCluster(endpoint string, opts ...protocluster.ConfigOption) (*protocluster.Cluster, error) {
 	provider, err := protoetcd.NewWithConfig("/plain", clientv3.Config{Endpoints: []string{endpoint}})
 	if err != nil {
 		return nil, err
@@ -72,9 +74,10 @@ func newPlain(endpoint string, opts ...protocluster.ConfigOption) (*protocluster
 	return protocluster.New(system, protocluster.Configure("plain", provider, disthash.New(), remote.Configure("127.0.0.1", 0), opts...)), nil
 }
 
+// serve is the main function of a child.
 func serve(role, endpoint string) error {
 	if role == "plain" {
-		c, err := newPlain(endpoint, protocluster.WithKinds(protocluster.NewKind("protobuf", actor.PropsFromFunc(func(ctx actor.Context) {
+		c, err := newProtoCluster(endpoint, protocluster.WithKinds(protocluster.NewKind("protobuf", actor.PropsFromFunc(func(ctx actor.Context) {
 			if n, ok := ctx.Message().(number); ok {
 				ctx.Respond(wrapperspb.Int64(n.Value + 1))
 			}
@@ -83,11 +86,11 @@ func serve(role, endpoint string) error {
 			return err
 		}
 		c.StartMember()
-		return converse(nil)
+		return answerParent(nil)
 	}
 	node, err := startCurtain(context.Background(), endpoint, true)
 	if err == nil {
-		err = converse(node)
+		err = answerParent(node)
 	}
 	if err != nil {
 		return err
@@ -95,14 +98,15 @@ func serve(role, endpoint string) error {
 	return node.Close(context.Background())
 }
 
-// converse takes each line for a number of keys to ask, and answers with the process's usage.
-func converse(node *curtainNode) error {
+// answerParent reads a number from each line of input, asks that many keys, and prints the
+// process's usage.
+func answerParent(node *curtainNode) error {
 	fmt.Println("joined")
 	lines := bufio.NewScanner(os.Stdin)
 	for lines.Scan() {
 		keys, err := strconv.Atoi(lines.Text())
 		for key := 0; err == nil && key < keys; key++ {
-			_, err = actors.Ask(context.Background(), node.structs.Ref(strconv.Itoa(key)), func(r actors.Reply[int64]) next { return next{0, r} })
+			_, err = actors.Ask(context.Background(), node.structs.Ref(strconv.Itoa(key)), func(r actors.Reply[int64]) increment { return increment{0, r} })
 		}
 		if err := errors.Join(err, printUsage()); err != nil {
 			return err
