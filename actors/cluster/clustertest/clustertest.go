@@ -18,14 +18,15 @@ import (
 	"github.com/curtain/curtain/internal/cond"
 )
 
-// TTL is that of the cluster's leases, as in package etcd, unless [WithTTL] gives another.
+// TTL is how long the cluster's leases last, unless [WithTTL] sets another time.
+// Package etcd has the same default.
 const TTL = 10 * time.Second
 
 // An Option changes a cluster's defaults.
 type Option func(*Cluster)
 
-// WithTTL sets the TTL, and with it all the nodes' times. A node renews its
-// lease twenty times in a TTL, so a test that covers days runs faster with a long one.
+// WithTTL sets the TTL, from which the nodes derive all their other times. A node renews
+// its lease twenty times in a TTL, so a test that covers days runs faster with a long TTL.
 func WithTTL(ttl time.Duration) Option { return func(c *Cluster) { c.ttl = ttl } }
 
 // A Cluster is an etcd and a network. Its methods name nodes as
@@ -33,7 +34,7 @@ func WithTTL(ttl time.Duration) Option { return func(c *Cluster) { c.ttl = ttl }
 type Cluster struct {
 	ttl     time.Duration
 	etcd    *etcd
-	changed cond.Signal // any fault
+	changed cond.Signal // notified when a fault begins or ends
 
 	mu          sync.Mutex
 	machines    map[string]*machine
@@ -47,13 +48,14 @@ type machine struct {
 	name     string
 	process  context.Context
 	kill     context.CancelFunc
-	listener *listener // nil while it does not listen
+	listener *listener // nil until the node listens
 
 	frozen, noEtcd, noPeers bool
 }
 
-// New returns a cluster with no nodes. Give it the test's context: when that
-// ends, which is before the test's runtimes close, the cluster heals so that they can.
+// New returns a cluster with no nodes. Give New the test's context. That context ends
+// before the test's runtimes close, and the cluster then heals, so that no fault holds up
+// a close.
 func New(ctx context.Context, opts ...Option) *Cluster {
 	c := &Cluster{ttl: TTL, etcd: newEtcd(), machines: map[string]*machine{}, partitioned: map[[2]string]bool{}}
 	for _, opt := range opts {
@@ -68,7 +70,7 @@ func New(ctx context.Context, opts ...Option) *Cluster {
 func (c *Cluster) NewNode(name string, opts ...cluster.Option) *cluster.Node {
 	m := &machine{cluster: c, name: name}
 	m.process, m.kill = context.WithCancel(context.Background())
-	c.change(func() { c.machines[name] = m })
+	c.update(func() { c.machines[name] = m })
 	return cluster.New("test", m, opts...)
 }
 
@@ -76,41 +78,41 @@ func (c *Cluster) NewNode(name string, opts ...cluster.Option) *cluster.Node {
 // OnStop, and its lease is left to run out. The messages that they had become dead
 // letters. The rest of its runtime goes on until the test closes it.
 func (c *Cluster) Kill(name string) {
-	c.alter(name, func(m *machine) { m.kill() })
+	c.updateMachine(name, func(m *machine) { m.kill() })
 }
 
 // Freeze stops a node as SIGSTOP would, until [Cluster.Heal]. It sends and
 // receives nothing, notices nothing, and its ordinary actors begin no message
 // and no hook. Code that is already running does go on.
 func (c *Cluster) Freeze(name string) {
-	c.alter(name, func(m *machine) { m.frozen = true })
+	c.updateMachine(name, func(m *machine) { m.frozen = true })
 }
 
 // CutOff holds up all of a node's traffic, with etcd and its peers, until [Cluster.Heal].
 func (c *Cluster) CutOff(name string) {
-	c.alter(name, func(m *machine) { m.noEtcd, m.noPeers = true, true })
+	c.updateMachine(name, func(m *machine) { m.noEtcd, m.noPeers = true, true })
 }
 
 // CutOffFromEtcd holds up a node's traffic with etcd, until [Cluster.Heal].
 func (c *Cluster) CutOffFromEtcd(name string) {
-	c.alter(name, func(m *machine) { m.noEtcd = true })
+	c.updateMachine(name, func(m *machine) { m.noEtcd = true })
 }
 
 // Partition holds up the traffic between two nodes, until [Cluster.Heal].
 func (c *Cluster) Partition(a, b string) {
-	c.alter(a, func(*machine) { c.partitioned[[2]string{a, b}] = true })
-	c.alter(b, func(*machine) { c.partitioned[[2]string{b, a}] = true })
+	c.updateMachine(a, func(*machine) { c.partitioned[[2]string{a, b}] = true })
+	c.updateMachine(b, func(*machine) { c.partitioned[[2]string{b, a}] = true })
 }
 
 // StallEtcd has etcd answer no one, until [Cluster.Heal]. Its leases still run out.
-func (c *Cluster) StallEtcd() { c.change(func() { c.stalled = true }) }
+func (c *Cluster) StallEtcd() { c.update(func() { c.stalled = true }) }
 
 // EmptyEtcd has etcd lose all its keys and leases.
 func (c *Cluster) EmptyEtcd() { c.etcd.empty() }
 
 // Heal ends every freeze, cut, partition and stall.
 func (c *Cluster) Heal() {
-	c.change(func() {
+	c.update(func() {
 		c.stalled = false
 		clear(c.partitioned)
 		for _, m := range c.machines {
@@ -119,23 +121,26 @@ func (c *Cluster) Heal() {
 	})
 }
 
-func (c *Cluster) alter(name string, alter func(*machine)) {
-	c.change(func() {
+// updateMachine is update for the named node's machine.
+func (c *Cluster) updateMachine(name string, update func(*machine)) {
+	c.update(func() {
 		if c.machines[name] == nil {
 			panic(fmt.Sprintf("clustertest: the cluster has no node %q", name))
 		}
-		alter(c.machines[name])
+		update(c.machines[name])
 	})
 }
 
-func (c *Cluster) change(change func()) {
+// update makes a change under the cluster's lock, and wakes everything that a fault has blocked.
+func (c *Cluster) update(change func()) {
 	defer c.changed.Notify()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	change()
 }
 
-// await waits until nothing blocks what the machine is about to do. It fails if the machine is killed.
+// await waits until the machine is not frozen and blocked returns false. It calls blocked
+// under the cluster's lock, and fails if the machine is killed.
 func (m *machine) await(ctx context.Context, blocked func() bool) error {
 	c := m.cluster
 	err := c.changed.Until(ctx, func() bool {
@@ -164,8 +169,9 @@ func (m *machine) Backend() (backend.Backend, error) {
 	}, nil
 }
 
-// now is how a freeze takes hold: a node reads the clock before each message, hook and decision.
+// now blocks while the machine is frozen. A node reads the clock before each message, hook
+// and decision, so this is how a freeze stops the node.
 func (m *machine) now() time.Time {
-	_ = m.await(context.Background(), func() bool { return false }) // a killed node is told otherwise
+	_ = m.await(context.Background(), func() bool { return false }) // a killed node learns of the kill from its context
 	return time.Now()
 }

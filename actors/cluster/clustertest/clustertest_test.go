@@ -29,7 +29,7 @@ func TestALongTTLStretchesEveryTime(t *testing.T) {
 		c.CutOff("a")
 		cut := time.Now()
 		if doubt := (<-stopped).Sub(cut); doubt != 65*time.Minute-time.Second {
-			t.Errorf("it fell into doubt after %v", doubt)
+			t.Errorf("the node fell into doubt after %v", doubt)
 		}
 	})
 }

@@ -22,7 +22,7 @@ type etcd struct {
 	history   [][]backend.Entry // the changes of each revision, from 1
 	leases    map[backend.LeaseID]*time.Timer
 	lastLease backend.LeaseID
-	emptied   int // times
+	emptied   int // how often empty has been called
 }
 
 type key struct {
@@ -34,15 +34,17 @@ func newEtcd() *etcd {
 	return &etcd{keys: map[string]key{}, leases: map[backend.LeaseID]*time.Timer{}}
 }
 
-func (e *etcd) do(f func() error) error {
+// update runs f under the lock, and wakes the watches.
+func (e *etcd) update(f func() error) error {
 	defer e.changed.Notify()
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return f()
 }
 
+// empty drops every key and lease, and the history.
 func (e *etcd) empty() {
-	_ = e.do(func() error { // it cannot fail
+	_ = e.update(func() error { // the function returns no error
 		for _, expiry := range e.leases {
 			expiry.Stop()
 		}
@@ -54,7 +56,7 @@ func (e *etcd) empty() {
 	})
 }
 
-// revoke needs the lock.
+// revoke ends a lease, and deletes the lease's keys. The caller holds the lock.
 func (e *etcd) revoke(lease backend.LeaseID) error {
 	if e.leases[lease] == nil {
 		return backend.ErrNoLease
@@ -71,13 +73,16 @@ func (e *etcd) revoke(lease backend.LeaseID) error {
 	return nil
 }
 
-// write makes one revision. It needs the lock.
+// write applies the puts as one revision. A put with no value deletes its key. The caller
+// holds the lock.
 func (e *etcd) write(puts []backend.Put) {
 	var changes []backend.Entry
 	for _, put := range puts {
 		entry := backend.Entry{Key: put.Key, Value: put.Value, Revision: int64(len(e.history) + 1)}
-		if e.keys[put.Key] = (key{entry, put.Lease}); put.Value == nil {
+		if put.Value == nil {
 			delete(e.keys, put.Key)
+		} else {
+			e.keys[put.Key] = key{entry, put.Lease}
 		}
 		changes = append(changes, entry)
 	}
@@ -90,18 +95,20 @@ type store struct {
 	etcd *etcd
 }
 
-// reach waits for the way to etcd to be clear, but no longer than a real client would.
-func (s store) reach(ctx context.Context) error {
+// awaitEtcd waits until no fault separates the machine from etcd, but no longer than a
+// real client would.
+func (s store) awaitEtcd(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, s.cluster.ttl/5)
 	defer cancel()
 	return s.await(ctx, func() bool { return s.noEtcd || s.cluster.stalled })
 }
 
+// request runs f on etcd, once the machine can reach etcd.
 func (s store) request(ctx context.Context, f func(*etcd) error) error {
-	if err := errors.Join(ctx.Err(), s.reach(ctx)); err != nil {
+	if err := errors.Join(ctx.Err(), s.awaitEtcd(ctx)); err != nil {
 		return err
 	}
-	return s.etcd.do(func() error { return f(s.etcd) })
+	return s.etcd.update(func() error { return f(s.etcd) })
 }
 
 func (s store) Grant(ctx context.Context, ttl time.Duration) (lease backend.LeaseID, err error) {
@@ -109,7 +116,7 @@ func (s store) Grant(ctx context.Context, ttl time.Duration) (lease backend.Leas
 		e.lastLease++
 		lease = e.lastLease
 		e.leases[lease] = time.AfterFunc(ttl, func() {
-			_ = e.do(func() error { return e.revoke(lease) }) // it may have been revoked just now
+			_ = e.update(func() error { return e.revoke(lease) }) // the lease may have been revoked already
 		})
 		return nil
 	})
@@ -167,24 +174,24 @@ func (s store) Watch(ctx context.Context, _ string, after int64, changed func([]
 	emptied := e.emptied
 	e.mu.Unlock()
 	for {
-		var news [][]backend.Entry
-		var broken bool
+		var revisions [][]backend.Entry
+		var restarted bool
 		err := e.changed.Until(ctx, func() bool {
 			e.mu.Lock()
 			defer e.mu.Unlock()
-			if broken = e.emptied != emptied || after > int64(len(e.history)); !broken {
-				news = e.history[after:]
+			if restarted = e.emptied != emptied || after > int64(len(e.history)); !restarted {
+				revisions = e.history[after:]
 			}
-			return broken || len(news) > 0
+			return restarted || len(revisions) > 0
 		})
-		if err = errors.Join(err, s.reach(ctx)); err != nil {
+		if err = errors.Join(err, s.awaitEtcd(ctx)); err != nil {
 			return err
 		}
-		if broken {
+		if restarted {
 			return errors.New("etcd has restarted")
 		}
-		changed(slices.Concat(news...))
-		after += int64(len(news))
+		changed(slices.Concat(revisions...))
+		after += int64(len(revisions))
 	}
 }
 

@@ -17,6 +17,7 @@ type address string
 func (address) Network() string  { return "clustertest" }
 func (a address) String() string { return string(a) }
 
+// A listener hands a machine the connections that its peers dial.
 type listener struct {
 	machine *machine
 	conns   chan net.Conn
@@ -27,7 +28,7 @@ type listener struct {
 func (m *machine) listen(string) (net.Listener, error) {
 	l := &listener{machine: m, conns: make(chan net.Conn)}
 	l.ctx, l.close = context.WithCancel(m.process)
-	m.cluster.change(func() { m.listener = l })
+	m.cluster.update(func() { m.listener = l })
 	return l, nil
 }
 
@@ -70,7 +71,7 @@ func (m *machine) dial(ctx context.Context, name string) (net.Conn, error) {
 	case l.conns <- accepted:
 		return newConn(near, m, l.machine), nil
 	case <-l.ctx.Done():
-		_ = accepted.Close() // it cannot fail
+		_ = accepted.Close() // closing a pipe cannot fail
 		return nil, refused
 	}
 }
@@ -88,6 +89,7 @@ func pipe() (near, far net.Conn, err error) {
 	return near, <-accepted, err
 }
 
+// awaitPath waits until no fault separates the machine from a peer.
 func (m *machine) awaitPath(ctx context.Context, peer *machine) error {
 	return m.await(ctx, func() bool { return m.noPeers || peer.noPeers || m.cluster.partitioned[[2]string{m.name, peer.name}] })
 }
@@ -96,13 +98,13 @@ func (m *machine) awaitPath(ctx context.Context, peer *machine) error {
 type conn struct {
 	net.Conn
 	machine, peer *machine
-	ctx           context.Context // ends when it is closed
+	ctx           context.Context // ends when the connection is closed, or the machine is killed
 	close         context.CancelFunc
 }
 
 func newConn(c net.Conn, m, peer *machine) *conn {
 	ctx, cancel := context.WithCancel(m.process)
-	context.AfterFunc(ctx, func() { _ = c.Close() }) // it cannot fail
+	context.AfterFunc(ctx, func() { _ = c.Close() }) // closing a pipe cannot fail
 	return &conn{c, m, peer, ctx, cancel}
 }
 

@@ -21,20 +21,20 @@ import (
 
 // A Server is one etcd process, with its data in a temporary folder.
 type Server struct {
-	Endpoint string      // its host and port
+	Endpoint string      // the host and port for clients
 	Process  *os.Process // for a test to freeze or kill
 
 	program, dir string
 	args         []string
 	log          bytes.Buffer
 	exited       chan struct{}
-	gate         *gate
+	proxy        *peerProxy
 }
 
 // Start runs the etcd on the PATH, on free ports, and returns when it answers.
-// If there is none, the error matches [exec.ErrNotFound].
+// If the PATH has no etcd, the error matches [exec.ErrNotFound].
 func Start(ctx context.Context) (*Server, error) {
-	// It has only itself to elect.
+	// A lone member has no peer to wait for, so its election can be quick.
 	servers, err := StartCluster(ctx, 1, "--heartbeat-interval", "20", "--election-timeout", "100")
 	if err != nil {
 		return nil, err
@@ -45,7 +45,7 @@ func Start(ctx context.Context) (*Server, error) {
 // A Cluster is the members of one etcd.
 type Cluster []*Server
 
-// StartCluster is [Start] for several members. Each is given the flags.
+// StartCluster is [Start] for several members. Each member is given the flags.
 func StartCluster(ctx context.Context, members int, flags ...string) (c Cluster, err error) {
 	program, err := exec.LookPath("etcd")
 	if err != nil {
@@ -55,17 +55,17 @@ func StartCluster(ctx context.Context, members int, flags ...string) (c Cluster,
 	if err != nil {
 		return nil, err
 	}
-	gates := openGates(addresses[members:])
+	proxies := startPeerProxies(addresses[members:])
 	var peers []string
-	for i, g := range gates {
-		peers = append(peers, fmt.Sprintf("m%d=%s", i, g.URL))
+	for i, p := range proxies {
+		peers = append(peers, fmt.Sprintf("m%d=%s", i, p.URL))
 	}
 	for i := range members {
 		client, peer := "http://"+addresses[i], "http://"+addresses[members+i]
-		s := &Server{Endpoint: addresses[i], program: program, gate: gates[i], args: append([]string{
+		s := &Server{Endpoint: addresses[i], program: program, proxy: proxies[i], args: append([]string{
 			"--name", fmt.Sprint("m", i), "--initial-cluster", strings.Join(peers, ","), "--log-level", "error",
 			"--listen-client-urls", client, "--advertise-client-urls", client,
-			"--listen-peer-urls", peer, "--initial-advertise-peer-urls", gates[i].URL,
+			"--listen-peer-urls", peer, "--initial-advertise-peer-urls", proxies[i].URL,
 		}, flags...)}
 		c = append(c, s)
 	}
@@ -76,6 +76,7 @@ func StartCluster(ctx context.Context, members int, flags ...string) (c Cluster,
 	return c, nil
 }
 
+// launch starts a process on the server's data folder, and does not wait for an answer.
 func (s *Server) launch() error {
 	cmd := exec.Command(s.program, append([]string{"--data-dir", s.dir}, s.args...)...)
 	s.log.Reset()
@@ -87,19 +88,22 @@ func (s *Server) launch() error {
 	s.Process, s.exited = cmd.Process, exited
 	go func() {
 		defer close(exited)
-		_ = cmd.Wait() // it is killed
+		_ = cmd.Wait() // the error only reports the kill
 	}()
 	return nil
 }
 
+// kill ends the server's process, if there is one, and waits for the exit.
 func (s *Server) kill() {
 	if s.Process != nil {
-		_ = s.Process.Kill() // it may have ended already
+		_ = s.Process.Kill() // the process may have ended already
 		<-s.exited
 	}
 }
 
-func (c Cluster) await(ctx context.Context) error {
+// awaitReady waits up to a minute for every member to answer. The error has the log of the
+// member that did not.
+func (c Cluster) awaitReady(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	for _, s := range c {
@@ -117,7 +121,8 @@ func (c Cluster) await(ctx context.Context) error {
 	return nil
 }
 
-// ping dials by hand first, as gRPC waits a second after a refusal.
+// ping reads a key. Because gRPC waits a second after a refused connection, ping first
+// tries a plain dial.
 func (s *Server) ping(ctx context.Context) error {
 	conn, err := net.Dial("tcp", s.Endpoint)
 	if err != nil {
@@ -153,7 +158,7 @@ func (s *Server) Restart(ctx context.Context) error {
 	if err := s.launch(); err != nil {
 		return err
 	}
-	return Cluster{s}.await(ctx)
+	return Cluster{s}.awaitReady(ctx)
 }
 
 // Empty kills every member, and returns when they answer again with no data.
@@ -169,12 +174,13 @@ func (c Cluster) Empty(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	return c.await(ctx)
+	return c.awaitReady(ctx)
 }
 
 // CutOff ends the member's traffic with its peers, or lets it go on. The member still answers clients.
-func (s *Server) CutOff(cut bool) { s.gate.cutOff(cut) }
+func (s *Server) CutOff(cut bool) { s.proxy.cutOff(cut) }
 
+// erase kills the process, and removes the server's data.
 func (s *Server) erase() {
 	s.kill()
 	_ = os.RemoveAll(s.dir)
@@ -183,7 +189,7 @@ func (s *Server) erase() {
 // Close ends the process, and removes its data.
 func (s *Server) Close() {
 	s.erase()
-	s.gate.close()
+	s.proxy.close()
 }
 
 // Close closes every member.
