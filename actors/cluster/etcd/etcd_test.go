@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -26,18 +27,20 @@ import (
 
 func TestNoCallerNoticesEtcdStall(t *testing.T) {
 	servers := startEtcd(t, 1)
-	a, b := join(t, "a", servers.Config()), join(t, "b", servers.Config())
-	join(t, "", servers.Config()).expectUntroubled(func() { hang(t, servers[0].Process, 3*time.Second) }, a, b)
+	a, b := startHost(t, "a", servers.Config()), startHost(t, "b", servers.Config())
+	caller := startCaller(t, servers.Config())
+	caller.expectUndisturbedBy(func() { freezeFor(t, servers[0].Process, 3*time.Second) }, a, b)
 }
 
 func TestNoCallerNoticesEtcdsLeaderHang(t *testing.T) {
-	servers := byRole(t, startEtcd(t, 3))
-	var hosts []peer
-	for i := range servers { // each uses another member first
+	servers := leaderLast(t, startEtcd(t, 3))
+	var hosts []runningNode
+	for i := range servers { // each node tries a different member of etcd first
 		config := slices.Concat(servers[i:], servers[:i]).Config()
-		hosts = append(hosts, join(t, fmt.Sprint("node", i), config))
+		hosts = append(hosts, startHost(t, fmt.Sprint("node", i), config))
 	}
-	join(t, "", servers.Config()).expectUntroubled(func() { hang(t, servers[2].Process, 0) }, hosts...)
+	caller := startCaller(t, servers.Config())
+	caller.expectUndisturbedBy(func() { freeze(t, servers[2].Process) }, hosts...)
 }
 
 func TestAKilledNodesKeysAreServedInTimeThoughTheFollowerInUseFails(t *testing.T) {
@@ -45,46 +48,48 @@ func TestAKilledNodesKeysAreServedInTimeThoughTheFollowerInUseFails(t *testing.T
 	for name, fail := range map[string]func(*testing.T, *etcdtest.Server){
 		"not at all":                      func(*testing.T, *etcdtest.Server) {},
 		"by being cut off from its peers": func(_ *testing.T, s *etcdtest.Server) { s.CutOff(true) },
-		"by hanging":                      func(t *testing.T, s *etcdtest.Server) { hang(t, s.Process, 0) },
+		"by hanging":                      func(t *testing.T, s *etcdtest.Server) { freeze(t, s.Process) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			servers := byRole(t, startEtcd(t, 3))
+			servers := leaderLast(t, startEtcd(t, 3))
 			expectFailOver(t, servers.Config(), func() { fail(t, servers[0]) })
 		})
 	}
 }
 
-// expectFailOver kills a node after a trouble. Its key must be served again
-// in time, and a new node must be able to join.
-func expectFailOver(t *testing.T, config clientv3.Config, trouble func()) {
-	victim, survivor := spawn(t, "victim", config), join(t, "survivor", config)
+// expectFailOver injects a fault into etcd, and then kills a node. It checks that the
+// killed node's key is served again in time, that the survivor keeps its state, and that a
+// new node can join.
+func expectFailOver(t *testing.T, config clientv3.Config, fault func()) {
+	victim, survivor := spawnHost(t, "victim", config), startHost(t, "survivor", config)
 	moving, staying := survivor.keyOn("victim"), survivor.keyOn("survivor")
-	trouble()
+	fault()
 	must(t, victim.Process.Kill())
 	killed := time.Now()
-	_ = victim.Wait() // it was killed
+	_ = victim.Wait() // the error only reports the kill
 
 	eventually(t, "the key is served", func() bool {
 		count, err := survivor.ask(t.Context(), moving, Add{})
 		return err == nil && count.Node == "survivor"
 	})
 	took := time.Since(killed)
-	if t.Logf("served %v after the kill", took); took > ttl+5*time.Second {
-		t.Error("that is too long")
+	t.Logf("the key was served %v after the kill", took)
+	if limit := ttl + 5*time.Second; took > limit {
+		t.Errorf("the failover took more than %v", limit)
 	}
 	if count := survivor.add(staying); count.N != 2 {
 		t.Errorf("the survivor's own key has %v", count)
 	}
-	join(t, "joiner", config).keyOn("joiner")
+	startHost(t, "joiner", config).keyOn("joiner")
 }
 
 func TestANodeListsAgainWhenItsFollowerRestartsAfterACompaction(t *testing.T) {
-	servers := byRole(t, startEtcd(t, 3))
-	node := join(t, "node", servers[0].Config())
+	servers := leaderLast(t, startEtcd(t, 3))
+	node := startHost(t, "node", servers[0].Config())
 	key := node.keyOn("node")
 
 	must(t, servers[0].Process.Kill())
-	client := connect(t, servers[2].Config())
+	client := newEtcdClient(t, servers[2].Config())
 	var revision int64
 	for range 3 {
 		put, err := client.Put(t.Context(), "another program's key", "")
@@ -96,23 +101,22 @@ func TestANodeListsAgainWhenItsFollowerRestartsAfterACompaction(t *testing.T) {
 
 	other := cluster.New("test", etcd.Provider(servers.Config()))
 	cluster.NewGroup[int, int](other, "another", func(int) actors.Actor[int] { return nil })
-	_, err = start(t, other)
-	must(t, err)
-	eventually(t, "it sees the new member", func() bool { return len(node.node.Members()) == 2 })
+	must(t, startNode(t, other))
+	eventually(t, "the node sees the new member", func() bool { return len(node.node.Members()) == 2 })
 	if count := node.add(key); count.N != 2 {
-		t.Errorf("it has dropped its state: %v", count)
+		t.Errorf("the node has dropped its state: %v", count)
 	}
 }
 
 func TestALoneNodeKeepsItsStateThroughAFreezeThatOutlastsItsLease(t *testing.T) {
 	servers := startEtcd(t, 1)
-	lone, caller := spawn(t, "lone", servers.Config()), join(t, "", servers.Config())
+	lone, caller := spawnHost(t, "lone", servers.Config()), startCaller(t, servers.Config())
 	before := caller.add("key")
 
-	hang(t, lone.Process, 0)
-	eventually(t, "its lease has run out", func() bool { return len(caller.node.Members()) == 0 })
+	freeze(t, lone.Process)
+	eventually(t, "the node's lease has run out", func() bool { return len(caller.node.Members()) == 0 })
 	must(t, lone.Process.Signal(syscall.SIGCONT))
-	eventually(t, "it has joined again", func() bool { return len(caller.node.Members()) == 1 })
+	eventually(t, "the node has joined again", func() bool { return len(caller.node.Members()) == 1 })
 
 	if after := caller.add("key"); after.N != 2 || after.Token != before.Token {
 		t.Errorf("the key went from %v to %v", before, after)
@@ -121,9 +125,9 @@ func TestALoneNodeKeepsItsStateThroughAFreezeThatOutlastsItsLease(t *testing.T) 
 
 func TestANodeWhoseOneProcessorIsOverloadedStaysAMember(t *testing.T) {
 	servers := startEtcd(t, 1)
-	spawn(t, "busy", servers.Config(), "GOMAXPROCS=1")
-	caller := join(t, "", servers.Config())
-	eventually(t, "it is listed", func() bool { return len(caller.node.Members()) == 1 })
+	spawnHost(t, "busy", servers.Config(), "GOMAXPROCS=1")
+	caller := startCaller(t, servers.Config())
+	eventually(t, "the busy node is listed", func() bool { return len(caller.node.Members()) == 1 })
 	member := caller.node.Members()[0]
 
 	var callers sync.WaitGroup
@@ -145,8 +149,8 @@ func TestANodeWhoseOneProcessorIsOverloadedStaysAMember(t *testing.T) {
 
 func TestTokensStillRiseWhenEtcdComesBackEmpty(t *testing.T) {
 	servers := startEtcd(t, 1)
-	join(t, "node", servers.Config())
-	caller := join(t, "", servers.Config())
+	startHost(t, "node", servers.Config())
+	caller := startCaller(t, servers.Config())
 	before := caller.add("key")
 
 	must(t, servers.Empty(t.Context()))
@@ -156,71 +160,78 @@ func TestTokensStillRiseWhenEtcdComesBackEmpty(t *testing.T) {
 	})
 }
 
-// A leader of etcd does this when it wakes from a hang.
+// A leader of etcd revokes every lease when the leader wakes from a hang.
 func TestNodesWhoseLeasesAreRevokedJoinAgainWithTheirState(t *testing.T) {
 	servers := startEtcd(t, 1)
-	first, second := join(t, "first", servers.Config()), join(t, "second", servers.Config())
+	first, second := startHost(t, "first", servers.Config()), startHost(t, "second", servers.Config())
 	keys, before := []string{first.keyOn("first"), second.keyOn("second")}, second.node.Members()
 
-	client := connect(t, servers.Config())
+	client := newEtcdClient(t, servers.Config())
 	leases, err := client.Leases(t.Context())
 	must(t, err)
 	for _, lease := range leases.Leases {
 		_, err := client.Revoke(t.Context(), lease.ID)
 		must(t, err)
 	}
-	eventually(t, "both have joined again", func() bool {
+	eventually(t, "both nodes have joined again", func() bool {
 		now := first.node.Members()
 		return len(now) == 2 && now[0].ID != before[0].ID && now[1].ID != before[1].ID
 	})
 	for _, key := range keys {
 		if count := first.add(key); count.N != 2 {
-			t.Errorf("no one else has had %s, and it has %v", key, count)
+			t.Errorf("%s never had another owner, but has %v", key, count)
 		}
 	}
 }
 
+// readMetric returns the value of the first of etcd's metrics whose line begins with the pattern.
+func readMetric(t *testing.T, server *etcdtest.Server, pattern string) int {
+	t.Helper()
+	response, err := http.Get("http://" + server.Endpoint + "/metrics")
+	must(t, err)
+	defer http.DefaultClient.CloseIdleConnections()
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	must(t, err)
+	match := regexp.MustCompile(`(?m)^` + pattern + `.* (\d+)$`).FindSubmatch(text)
+	if match == nil {
+		t.Fatalf("etcd has no metric %s", pattern)
+	}
+	value, err := strconv.Atoi(string(match[1]))
+	must(t, err)
+	return value
+}
+
 func TestWithAPasswordANodeLogsInOnlyAsItJoins(t *testing.T) {
 	servers := startEtcd(t, 1, "--bcrypt-cost", "4")
-	ctx, admin := t.Context(), connect(t, servers.Config())
+	ctx, admin := t.Context(), newEtcdClient(t, servers.Config())
 	_, err1 := admin.UserAdd(ctx, "root", "the password")
 	_, err2 := admin.UserGrantRole(ctx, "root", "root")
 	_, err3 := admin.AuthEnable(ctx)
 	must(t, errors.Join(err1, err2, err3))
-	count := func(metric string) (n int) {
-		response, err := http.Get("http://" + servers[0].Endpoint + "/metrics")
-		must(t, err)
-		defer http.DefaultClient.CloseIdleConnections()
-		defer response.Body.Close()
-		text, err := io.ReadAll(response.Body)
-		must(t, err)
-		_, err = fmt.Sscan(regexp.MustCompile(`(?m)^` + metric + `.* (\d+)$`).FindStringSubmatch(string(text))[1], &n)
-		must(t, err)
-		return n
-	}
 	const logins, renewals = `grpc_server_started_total\{grpc_method="Authenticate"`, `etcd_debugging_lease_renewed_total`
 
 	config := servers.Config()
 	config.Username, config.Password = "root", "a wrong one"
-	if _, err := start(t, cluster.New("test", etcd.Provider(config))); err == nil || !strings.Contains(err.Error(), "invalid user ID or password") {
+	if err := startNode(t, cluster.New("test", etcd.Provider(config))); err == nil || !strings.Contains(err.Error(), "invalid user ID or password") {
 		t.Errorf("a wrong password gave %v", err)
 	}
 
 	config.Password = "the password"
-	join(t, "node", config)
-	eventually(t, "it has renewed", func() bool { return count(renewals) >= 2 })
-	before := count(logins)
-	eventually(t, "it has renewed ten times more", func() bool { return count(renewals) >= 12 })
-	if more := count(logins) - before; more > 2 { // a renewal that is slow opens another stream
-		t.Errorf("it has logged in %d times more", more)
+	startHost(t, "node", config)
+	eventually(t, "the node has renewed", func() bool { return readMetric(t, servers[0], renewals) >= 2 })
+	before := readMetric(t, servers[0], logins)
+	eventually(t, "the node has renewed ten times more", func() bool { return readMetric(t, servers[0], renewals) >= 12 })
+	if more := readMetric(t, servers[0], logins) - before; more > 2 { // a renewal that is slow opens another stream
+		t.Errorf("the node has logged in %d times more", more)
 	}
 }
 
 func TestANodeDoesNotJoinBesideOneOfAnotherFormat(t *testing.T) {
 	servers := startEtcd(t, 1)
-	_, err := connect(t, servers.Config()).Put(t.Context(), "/curtain/test/test/some-node", "{}")
+	_, err := newEtcdClient(t, servers.Config()).Put(t.Context(), "/curtain/test/test/some-node", "{}")
 	must(t, err)
-	if _, err := start(t, cluster.New("test", etcd.Provider(servers.Config()))); err == nil || !strings.Contains(err.Error(), "must not run together") {
+	if err := startNode(t, cluster.New("test", etcd.Provider(servers.Config()))); err == nil || !strings.Contains(err.Error(), "must not run together") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -228,10 +239,9 @@ func TestANodeDoesNotJoinBesideOneOfAnotherFormat(t *testing.T) {
 func TestClustersWhoseNamesBeginAlikeStayApart(t *testing.T) {
 	servers := startEtcd(t, 1)
 	stranger := cluster.New("test2", etcd.Provider(servers.Config()))
-	counters(stranger, "stranger")
-	_, err := start(t, stranger)
-	must(t, err)
-	if _, err := join(t, "", servers.Config()).ask(t.Context(), "key", Add{}); !errors.Is(err, cluster.ErrUnavailable) {
+	hostCounters(stranger, "stranger")
+	must(t, startNode(t, stranger))
+	if _, err := startCaller(t, servers.Config()).ask(t.Context(), "key", Add{}); !errors.Is(err, cluster.ErrUnavailable) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -239,7 +249,7 @@ func TestClustersWhoseNamesBeginAlikeStayApart(t *testing.T) {
 func TestEndpointsMayBeAListThatWasSplitAtItsCommas(t *testing.T) {
 	servers := startEtcd(t, 1)
 	nowhere := testenv.FreeAddrs(t, 1)[0]
-	join(t, "node", clientv3.Config{Endpoints: strings.Split(nowhere+", http://"+servers[0].Endpoint+",", ",")}).add("key")
+	startHost(t, "node", clientv3.Config{Endpoints: strings.Split(nowhere+", http://"+servers[0].Endpoint+",", ",")}).add("key")
 }
 
 func TestAJoinThatCannotBeginFailsStartAndSaysWhy(t *testing.T) {
@@ -251,8 +261,8 @@ func TestAJoinThatCannotBeginFailsStartAndSaysWhy(t *testing.T) {
 		"no endpoints":           cluster.New("test", etcd.Provider(clientv3.Config{})),
 		"etcd at " + nowhere[0]:  cluster.New("test", etcd.Provider(clientv3.Config{Endpoints: nowhere}, etcd.TTL(2*time.Second))),
 	} {
-		counters(node, "node")
-		if _, err := start(t, node); err == nil || !strings.Contains(err.Error(), want) {
+		hostCounters(node, "node")
+		if err := startNode(t, node); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q in it", err, want)
 		}
 	}

@@ -53,17 +53,20 @@ func TestTheManualsNodesMeetWithTheCertificatesInAFolder(t *testing.T) {
 		must(t, os.WriteFile(filepath.Join(certs, name), pem.EncodeToMemory(block), 0o600))
 	}
 
-	var last peer
+	var last runningNode
 	for _, address := range testenv.FreeAddrs(t, 2) {
 		t.Setenv("CLUSTER_LISTEN", address)
 		t.Setenv("CLUSTER_ADVERTISE", address)
 		node, err := newNode(server.Config(), certs)
 		must(t, err)
-		last = peer{t: t, node: node, counters: counters(node, address)}
-		_, err = start(t, node)
-		must(t, err)
+		last = runningNode{t: t, node: node, counters: hostCounters(node, address)}
+		must(t, startNode(t, node))
 	}
-	for _, member := range last.node.Members() {
-		last.keyOn(member.Address)
+	members := last.node.Members()
+	if len(members) != 2 {
+		t.Fatalf("the members are %v", members)
+	}
+	for _, member := range members {
+		last.keyOn(member.Address) // fails unless the member answers
 	}
 }

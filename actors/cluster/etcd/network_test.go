@@ -23,13 +23,13 @@ import (
 
 func TestWithMutualTLSOnlyACallerWithATrustedCertificateIsServed(t *testing.T) {
 	servers, trusted := startEtcd(t, 1), testenv.SelfSigned(t)
-	join(t, "first", servers.Config(), cluster.MutualTLS(trusted))
-	join(t, "second", servers.Config(), cluster.MutualTLS(trusted)).keyOn("first")
+	startHost(t, "first", servers.Config(), cluster.MutualTLS(trusted))
+	startHost(t, "second", servers.Config(), cluster.MutualTLS(trusted)).keyOn("first")
 
 	stranger := &tls.Config{RootCAs: trusted.RootCAs, Certificates: testenv.SelfSigned(t).Certificates}
-	for name, opts := range map[string][]cluster.Option{"no TLS": nil, "another's trust": {cluster.MutualTLS(stranger)}} {
+	for name, opts := range map[string][]cluster.Option{"no TLS": nil, "an untrusted certificate": {cluster.MutualTLS(stranger)}} {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
-		if _, err := join(t, "", servers.Config(), opts...).ask(ctx, "key", Add{}); !errors.Is(err, cluster.ErrUnavailable) {
+		if _, err := startCaller(t, servers.Config(), opts...).ask(ctx, "key", Add{}); !errors.Is(err, cluster.ErrUnavailable) {
 			t.Errorf("a caller with %s got %v", name, err)
 		}
 		cancel()
@@ -46,19 +46,18 @@ func TestABrokenConnectionFailsItsCallsRepeatsNoneAndIsMadeAgain(t *testing.T) {
 	caller := cluster.New("test", etcd.Provider(servers.Config()))
 	ref := cluster.Remote[int, int](caller, "silent").Ref(1)
 	for _, node := range []*cluster.Node{host, caller} {
-		_, err := start(t, node)
-		must(t, err)
+		must(t, startNode(t, node))
 	}
 
 	for n := range 10 {
-		caught := make(chan error)
+		inFlight := make(chan error)
 		go func() {
 			_, err := actors.Ask(t.Context(), ref, func(actors.Reply[int]) int { return n })
-			caught <- err
+			inFlight <- err
 		}()
 		got := <-arrived
 		relay.Reset()
-		if err := <-caught; got != n || !errors.Is(err, cluster.ErrUnknown) {
+		if err := <-inFlight; got != n || !errors.Is(err, cluster.ErrUnknown) {
 			t.Fatalf("call %d arrived as %d, and returned %v", n, got, err)
 		}
 	}
@@ -68,9 +67,9 @@ func TestJaegerHasOneTraceAcrossNodesAndTheStepsOfALeave(t *testing.T) {
 	servers, jaeger := startEtcd(t, 1), testenv.Jaeger(t)
 	var nodes []*exec.Cmd
 	for _, name := range []string{"first", "second"} {
-		nodes = append(nodes, spawn(t, name, servers.Config(), "OTEL_SERVICE_NAME="+name, "OTEL_EXPORTER_OTLP_ENDPOINT="+jaeger.HTTP))
+		nodes = append(nodes, spawnHost(t, name, servers.Config(), "OTEL_SERVICE_NAME="+name, "OTEL_EXPORTER_OTLP_ENDPOINT="+jaeger.HTTP))
 	}
-	caller := join(t, "", servers.Config())
+	caller := startCaller(t, servers.Config())
 	from, to := caller.keyOn("first"), caller.keyOn("second")
 
 	// The request comes with a span from outside, as it would from a proxy.
@@ -82,7 +81,7 @@ func TestJaegerHasOneTraceAcrossNodesAndTheStepsOfALeave(t *testing.T) {
 	}
 
 	spans := jaeger.Trace(t, outside.TraceID().String())
-	want := []string{"? › serve counter"}
+	want := []string{"? › serve counter"} // Jaeger does not have the outside span
 	for _, child := range []string{"handle etcd_test.Add", "tell counter", "serve counter", "handle etcd_test.Add"} {
 		want = append(want, want[len(want)-1]+" › "+child)
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/curtain/curtain/internal/testenv"
 )
 
+// must ends the test if err is not nil.
 func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
@@ -27,19 +28,20 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// A storm is a cluster of processes, and the faults that it can be given.
+// A storm is a running test, its cluster of processes, and the source of its random faults.
 type storm struct {
 	*testing.T
 	*rand.Rand
 	etcd     etcdtest.Cluster
 	database string
-	nodes    []*node
-	joined   int
-	done     map[string]int // how often each fault has been
-	lasting  sync.WaitGroup // the faults that are under way
+	nodes    []*node        // the nodes that are running
+	joined   int            // how many nodes have ever joined
+	injected map[string]int // how often each fault has been injected
+	underWay sync.WaitGroup // the faults that have not ended yet
 }
 
-// A node is a process, with relays between it and the rest.
+// A node is a process. Its connections to etcd and from its peers go through relays, which
+// a fault can cut.
 type node struct {
 	*exec.Cmd
 	name      string
@@ -47,6 +49,7 @@ type node struct {
 	fromPeers *testenv.Relay
 }
 
+// join starts a node with a new name, and returns when the node has joined.
 func (s *storm) join() {
 	s.joined++
 	listen := testenv.FreeAddrs(s, 1)[0]
@@ -67,8 +70,9 @@ func (s *storm) join() {
 	s.nodes = append(s.nodes, n)
 }
 
-func (n *node) kill() { _, _ = n.Process.Kill(), n.Wait() } // it may have ended
+func (n *node) kill() { _, _ = n.Process.Kill(), n.Wait() } // the process may have ended
 
+// leave sends a node SIGTERM, and checks that the node exits cleanly.
 func (s *storm) leave(n *node) {
 	if err := errors.Join(n.Process.Signal(syscall.SIGTERM), n.Wait()); err != nil {
 		s.Errorf("%s did not leave cleanly: %v", n.name, err)
@@ -78,8 +82,9 @@ func (s *storm) leave(n *node) {
 func (s *storm) anyNode() *node            { return s.nodes[s.IntN(len(s.nodes))] }
 func (s *storm) anyEtcd() *etcdtest.Server { return s.etcd[s.IntN(len(s.etcd))] }
 
-// remove takes a node off the list, which keeps two at least.
-func (s *storm) remove() *node {
+// takeNode takes a random node off the list of running nodes, for the caller to kill or
+// stop. If that would leave fewer than two, another node joins first.
+func (s *storm) takeNode() *node {
 	if len(s.nodes) == 2 {
 		s.join()
 	}
@@ -88,22 +93,29 @@ func (s *storm) remove() *node {
 	return n
 }
 
-// during has a fault last for up to one and a half TTLs, beside whatever comes next.
-func (s *storm) during(set func(on bool)) {
+// forAWhile turns a fault on, and returns. The fault is turned off after a random time of
+// up to one and a half TTLs.
+func (s *storm) forAWhile(set func(on bool)) {
 	lasts := time.Duration(s.Int64N(int64(ttl * 3 / 2)))
 	set(true)
-	s.lasting.Go(func() {
+	s.underWay.Go(func() {
 		time.Sleep(lasts)
 		set(false)
 	})
 }
 
+// freeze returns a fault that stops a process with SIGSTOP.
 func freeze(p *os.Process) func(bool) {
 	return func(on bool) {
-		_ = p.Signal(map[bool]syscall.Signal{true: syscall.SIGSTOP, false: syscall.SIGCONT}[on]) // it may have been killed
+		signal := syscall.SIGCONT
+		if on {
+			signal = syscall.SIGSTOP
+		}
+		_ = p.Signal(signal) // the process may have been killed
 	}
 }
 
+// cut returns a fault that holds up the traffic through the relays.
 func cut(relays ...*testenv.Relay) func(bool) {
 	return func(on bool) {
 		for _, r := range relays {
@@ -117,48 +129,49 @@ type fault struct {
 	begin func()
 }
 
+// faults lists every kind of fault.
 func (s *storm) faults() []fault {
 	return []fault{
 		{"join", func() {
 			if s.join(); len(s.nodes) > 4 {
-				s.leave(s.remove())
+				s.leave(s.takeNode())
 			}
 		}},
-		{"leave", func() { s.leave(s.remove()) }},
-		{"kill", func() { s.remove().kill() }},
-		{"freeze", func() { s.during(freeze(s.anyNode().Process)) }},
-		{"cut from etcd", func() { s.during(cut(s.anyNode().toEtcd...)) }},
-		{"cut from peers", func() { s.during(cut(s.anyNode().fromPeers)) }},
-		{"cut from all", func() { n := s.anyNode(); s.during(cut(append(slices.Clone(n.toEtcd), n.fromPeers)...)) }},
+		{"leave", func() { s.leave(s.takeNode()) }},
+		{"kill", func() { s.takeNode().kill() }},
+		{"freeze", func() { s.forAWhile(freeze(s.anyNode().Process)) }},
+		{"cut from etcd", func() { s.forAWhile(cut(s.anyNode().toEtcd...)) }},
+		{"cut from peers", func() { s.forAWhile(cut(s.anyNode().fromPeers)) }},
+		{"cut from all", func() { n := s.anyNode(); s.forAWhile(cut(append(slices.Clone(n.toEtcd), n.fromPeers)...)) }},
 		{"broken connections", func() { s.anyNode().fromPeers.Reset() }},
-		{"etcd member hangs", func() { s.during(freeze(s.anyEtcd().Process)) }},
-		{"etcd member cut off", func() { s.during(s.anyEtcd().CutOff) }},
+		{"etcd member hangs", func() { s.forAWhile(freeze(s.anyEtcd().Process)) }},
+		{"etcd member cut off", func() { s.forAWhile(s.anyEtcd().CutOff) }},
 		{"etcd member restarts", func() { must(s.T, s.anyEtcd().Restart(s.Context())) }},
 		{"etcd stalls", func() {
 			for _, member := range s.etcd {
-				s.during(freeze(member.Process))
+				s.forAWhile(freeze(member.Process))
 			}
 		}},
 		{"etcd emptied", func() { must(s.T, s.etcd.Empty(s.Context())) }},
 	}
 }
 
-// rage goes through the faults in one random order after another, two at a time.
-// It finishes the order that it is in when the time is up.
-func (s *storm) rage(d time.Duration) {
-	var deck []fault
-	for began, n := time.Now(), 1; time.Since(began) < d || len(deck) > 0 || n == 1; n++ {
-		if len(deck) == 0 {
-			deck = s.faults()
-			s.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
+// injectFaults injects every kind of fault in a random order, and repeats that until d has
+// passed. Faults overlap in pairs: after every second fault, it waits for both to end.
+func (s *storm) injectFaults(d time.Duration) {
+	var queue []fault
+	for began, n := time.Now(), 1; time.Since(began) < d || len(queue) > 0 || n == 1; n++ {
+		if len(queue) == 0 {
+			queue = s.faults()
+			s.Shuffle(len(queue), func(i, j int) { queue[i], queue[j] = queue[j], queue[i] })
 		}
-		s.Logf("%6.1f s: %s", time.Since(began).Seconds(), deck[0].name)
-		s.done[deck[0].name]++
-		deck[0].begin()
+		s.Logf("%6.1f s: %s", time.Since(began).Seconds(), queue[0].name)
+		s.injected[queue[0].name]++
+		queue[0].begin()
 		time.Sleep(time.Duration(s.Int64N(int64(time.Second))))
-		if deck = deck[1:]; n%2 == 0 {
-			s.lasting.Wait()
+		if queue = queue[1:]; n%2 == 0 {
+			s.underWay.Wait()
 		}
 	}
-	s.lasting.Wait()
+	s.underWay.Wait()
 }

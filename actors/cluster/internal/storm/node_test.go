@@ -25,16 +25,17 @@ import (
 )
 
 var (
-	duration = flag.Duration("storm", 0, "for how long faults go on, at least; each comes once in any case")
+	duration = flag.Duration("storm", 0, "for how long faults go on, at least; each fault comes at least once")
 	seed     = flag.Uint64("seed", 1, "chooses the faults")
 )
 
 // ttl is short, so that more leases run out in the time.
 const ttl = 3 * time.Second
 
+// TestMain runs the test, or runs one node if storm.join has started this process.
 func TestMain(m *testing.M) {
 	if len(os.Args) > 1 && os.Args[1] == "node" {
-		if err := serve(os.Args[2], os.Args[3], os.Args[4], os.Args[5], strings.Split(os.Args[6], ",")); err != nil {
+		if err := runChildNode(os.Args[2], os.Args[3], os.Args[4], os.Args[5], strings.Split(os.Args[6], ",")); err != nil {
 			log.Fatal(err)
 		}
 		return
@@ -42,11 +43,11 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// Count reads a counter if ID is empty. Otherwise it adds one, and has the ID
-// entered in a ledger: at once, or by way of a reminder.
+// Count reads a counter if ID is empty. Otherwise the counter adds one, and enters the ID in a ledger.
 type Count struct {
 	ID, Ledger string
-	Later, Due bool
+	Later      bool // the ID is entered by way of a reminder
+	Due        bool // this message is that reminder
 	Reply      actors.Reply[int]
 }
 
@@ -56,8 +57,8 @@ type Enter struct {
 	Reply actors.Reply[map[string]int]
 }
 
-// serve is the main function of a node.
-func serve(name, database, listen, advertise string, endpoints []string) error {
+// runChildNode is the main function of a node's process.
+func runChildNode(name, database, listen, advertise string, endpoints []string) error {
 	pool, err := pgxpool.New(context.Background(), database)
 	if err != nil {
 		return err
@@ -91,7 +92,7 @@ func serve(name, database, listen, advertise string, endpoints []string) error {
 	})
 	cluster.Host(node, ledgers)
 	cluster.Host(node, counters)
-	cluster.Singleton(node, "writer", runtime.Func(func(ctx context.Context) error { return write(ctx, pool, name) }))
+	cluster.Singleton(node, "writer", runtime.Func(func(ctx context.Context) error { return writeWithToken(ctx, pool, name) }))
 
 	rt := runtime.New(runtime.WithLogger(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))))
 	rt.Add("store", store)
@@ -103,13 +104,15 @@ func serve(name, database, listen, advertise string, endpoints []string) error {
 	return rt.Run(context.Background())
 }
 
+// fenceSchema has the highest token that has written, and the record of every attempt.
 const fenceSchema = `
 	create table fence (token bigint not null);
 	insert into fence values (0);
 	create table writes (id bigserial, node text, token bigint, term_began timestamptz, accepted boolean)`
 
-// write is the singleton. It records each fenced write, accepted or not.
-func write(ctx context.Context, pool *pgxpool.Pool, node string) error {
+// writeWithToken is the singleton. Every 50 ms it tries a write that its fencing token
+// guards, and records whether the database accepted the write.
+func writeWithToken(ctx context.Context, pool *pgxpool.Pool, node string) error {
 	for began := time.Now(); ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
 		_, err := pool.Exec(ctx, `
 			with passed as (update fence set token = $2 where token <= $2 returning 1)

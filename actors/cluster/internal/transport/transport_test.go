@@ -23,8 +23,8 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// serve starts a server in memory, and returns the configuration that reaches it.
-func serve(t *testing.T, security *tls.Config, handler Handler) (*Config, *Server) {
+// startServer starts a server in memory, and returns a configuration that dials that server.
+func startServer(t *testing.T, security *tls.Config, handler Handler) (*Config, *Server) {
 	listener := bufconn.Listen(64 << 10)
 	config := &Config{Cluster: "test", TLS: security, TTL: 10 * time.Second, Dial: func(ctx context.Context, _ string) (net.Conn, error) {
 		return listener.DialContext(ctx)
@@ -34,9 +34,11 @@ func serve(t *testing.T, security *tls.Config, handler Handler) (*Config, *Serve
 	return config, server
 }
 
+// address is only a name for TLS to check: the configuration's Dial ignores it.
 const address = "127.0.0.1:7000"
 
-func link(t *testing.T, config *Config) *Link {
+// startLink returns a link to the server, which runs until the test ends.
+func startLink(t *testing.T, config *Config) *Link {
 	l := NewLink(t.Context(), address)
 	var running sync.WaitGroup
 	running.Go(func() { l.Run(config) })
@@ -44,13 +46,14 @@ func link(t *testing.T, config *Config) *Link {
 	return l
 }
 
+// echo is a Handler that answers each call with the call's own message.
 func echo(_ context.Context, call Call, reply Reply, _ bool) bool {
 	reply.Send(Answer{Status: Done, Type: call.Type, Body: call.Body})
 	return true
 }
 
-// raw opens a stream on which a test writes its own batches.
-func raw(t *testing.T, config *Config) stream {
+// openStream opens a stream to the server, on which a test writes its own batches.
+func openStream(t *testing.T, config *Config) stream {
 	s, conn, err := config.open(t.Context(), address)
 	if err != nil {
 		t.Fatal(err)
@@ -62,15 +65,17 @@ func raw(t *testing.T, config *Config) stream {
 func TestOnlyAClientOfTheClusterWithATrustedCertificateIsLetIn(t *testing.T) {
 	trusted := testenv.SelfSigned(t)
 	trusted.ClientAuth, trusted.ClientCAs = tls.RequireAndVerifyClientCert, trusted.RootCAs
-	config, _ := serve(t, trusted, echo)
-	if err := config.Reach(t.Context(), address, address); err != nil {
-		t.Fatal(err)
+	config, _ := startServer(t, trusted, echo)
+	for _, back := range []string{"", address} {
+		if err := config.Reach(t.Context(), address, back); err != nil {
+			t.Fatal(err)
+		}
 	}
 	for name, change := range map[string]func(*Config){
 		"no TLS":          func(c *Config) { c.TLS = nil },
 		"no certificate":  func(c *Config) { c.TLS = &tls.Config{RootCAs: trusted.RootCAs} },
 		"another cluster": func(c *Config) { c.Cluster = "other" },
-		"another's trust": func(c *Config) {
+		"an untrusted certificate": func(c *Config) {
 			c.TLS = &tls.Config{RootCAs: trusted.RootCAs, Certificates: testenv.SelfSigned(t).Certificates}
 		},
 	} {
@@ -82,18 +87,18 @@ func TestOnlyAClientOfTheClusterWithATrustedCertificateIsLetIn(t *testing.T) {
 }
 
 func TestAMalformedBatchEndsItsOwnStreamAndNoOther(t *testing.T) {
-	config, _ := serve(t, nil, echo)
-	healthy := link(t, config)
+	config, _ := startServer(t, nil, echo)
+	healthy := startLink(t, config)
 	good := (&Call{Kind: Ask, Group: "group", Key: "key", Body: []byte("body")}).append(nil, 1)
 	for name, batch := range map[string][]byte{
 		"a frame cut short":    good[:len(good)-1],
 		"an unknown kind":      {1, 99, 0, 0, 0, 0, 0, 0},
 		"no kind":              {1, 0, 0, 0, 0, 0, 0, 0},
-		"a length past all":    {1, 1, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0x01},
+		"the largest length":   {1, 1, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0x01},
 		"a million headers":    {1, 1, 0, 0, 0, 0xc0, 0x84, 0x3d},
 		"a batch of over 2MiB": (&Call{Kind: Ask, Body: make([]byte, maxBatch)}).append(nil, 1),
 	} {
-		s := raw(t, config)
+		s := openStream(t, config)
 		_ = s.SendMsg(wrapperspb.Bytes(batch)) // the reason comes with the answer
 		err := receive(s, func(*reader) error { return nil })
 		if code := status.Code(err); code != codes.InvalidArgument && code != codes.ResourceExhausted {
@@ -127,11 +132,11 @@ func FuzzWhatIsReadCanBeWrittenAndReadAgain(f *testing.F) {
 func TestACallerThatReadsNoAnswersIsHeldBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var answered atomic.Int64
-		config, _ := serve(t, nil, func(ctx context.Context, call Call, reply Reply, wait bool) bool {
+		config, _ := startServer(t, nil, func(ctx context.Context, call Call, reply Reply, wait bool) bool {
 			answered.Add(int64(len(call.Body)))
 			return echo(ctx, call, reply, wait)
 		})
-		s := raw(t, config)
+		s := openStream(t, config)
 		batch := wrapperspb.Bytes((&Call{Kind: Ask, Body: make([]byte, 1<<20)}).append(nil, 1))
 		go func() {
 			for i := 0; i < 100 && s.SendMsg(batch) == nil; i++ {
@@ -145,8 +150,8 @@ func TestACallerThatReadsNoAnswersIsHeldBack(t *testing.T) {
 
 func TestCallsToANodeThatReadsNothingWaitUnsent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		config, _ := serve(t, nil, func(context.Context, Call, Reply, bool) bool { <-t.Context().Done(); return true })
-		l, body := link(t, config), make([]byte, 1<<20)
+		config, _ := startServer(t, nil, func(context.Context, Call, Reply, bool) bool { <-t.Context().Done(); return true })
+		l, body := startLink(t, config), make([]byte, 1<<20)
 		sent := 0
 		for range 100 {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
@@ -161,14 +166,15 @@ func TestCallsToANodeThatReadsNothingWaitUnsent(t *testing.T) {
 	})
 }
 
-type failer chan error
+// A pendingAsk is an ask that is never answered. The channel gets the error that the ask fails with.
+type pendingAsk chan error
 
-func (f failer) Fail(err error) bool { f <- err; return true }
+func (f pendingAsk) Fail(err error) bool { f <- err; return true }
 
 func TestAClosingNodeSaysWhichCallsItHasNotTaken(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ask := make(failer, 1)
-		config, server := serve(t, nil, func(ctx context.Context, call Call, reply Reply, _ bool) bool {
+		ask := make(pendingAsk, 1)
+		config, server := startServer(t, nil, func(ctx context.Context, call Call, reply Reply, _ bool) bool {
 			if call.Kind == Ask {
 				reply.Await(ask)
 				return true
@@ -176,7 +182,7 @@ func TestAClosingNodeSaysWhichCallsItHasNotTaken(t *testing.T) {
 			<-ctx.Done() // the calls behind this one are not read
 			return echo(ctx, call, reply, false)
 		})
-		l := link(t, config)
+		l := startLink(t, config)
 		var calls sync.WaitGroup
 		for _, test := range []struct {
 			kind Kind
