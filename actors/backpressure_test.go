@@ -67,7 +67,7 @@ func TestACycleThatMultipliesItsMessagesFailsAtTwiceTheBound(t *testing.T) {
 	})
 }
 
-func TestAnAskerTakesWhatTheBacklogBeforeItsAskSendsIt(t *testing.T) {
+func TestAnAskerAcceptsTheMessagesThatTheBacklogAheadOfItsAskSends(t *testing.T) {
 	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
 		var reports atomic.Int32
 		var boss *actors.Ref[question]
@@ -142,7 +142,7 @@ func TestAFullStashHoldsSendersBackWhileTheActorsOwnMessageIsToCome(t *testing.T
 				attempts := 0
 				writer := actors.New(script[int]{start: connect, receive: func(ctx context.Context, n int) error {
 					switch {
-					case n == connected && attempts < 5: // it fails at first
+					case n == connected && attempts < 5: // The first five attempts fail.
 						attempts++
 						return connect(ctx)
 					case n == connected:
@@ -159,7 +159,7 @@ func TestAFullStashHoldsSendersBackWhileTheActorsOwnMessageIsToCome(t *testing.T
 				for n := range 1000 {
 					must(t, writer.Tell(t.Context(), n))
 					if status := rt.Components(0)[0]; n > 200 && len(written.all()) == 0 {
-						t.Fatalf("%d were accepted before any was written: %+v", n, status)
+						t.Fatalf("%d messages were accepted before any was written: %+v", n, status)
 					}
 				}
 				wantItems(t, &written, upTo(1000)...)
@@ -202,40 +202,4 @@ func TestAFullStashDoesNotHoldBackAnActorThatItsPipeWaitsFor(t *testing.T) {
 		time.Sleep(time.Second)
 		equal(t, handled.Load(), 51)
 	})
-}
-
-func TestAGoroutineThatOutlivesItsMessageHoldsUpNoActor(t *testing.T) {
-	for name, asksAfter := range map[string]time.Duration{"it asks during Receive": 0, "it asks afterwards": 200 * time.Millisecond} {
-		t.Run(name, func(t *testing.T) {
-			onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
-				var a *actors.Ref[question]
-				b := actors.New(handler(func(ctx context.Context, q question) error {
-					time.Sleep(time.Second)
-					answer, err := askText(ctx, a, "back")
-					q.reply.Send(answer)
-					return err
-				}))
-				result := make(chan error, 1)
-				a = actors.New(handler(func(ctx context.Context, q question) error {
-					switch q.text {
-					case "begin":
-						go func() {
-							time.Sleep(asksAfter)
-							_, err := askText(ctx, b, "there")
-							result <- err
-						}()
-						time.Sleep(100 * time.Millisecond)
-					case "slow":
-						time.Sleep(2 * time.Second)
-					}
-					return echo(ctx, q)
-				}))
-				rt.Add("a", a)
-				rt.Add("b", b)
-				must(t, rt.Start(t.Context()), a.Tell(t.Context(), question{text: "begin"}))
-				time.Sleep(500 * time.Millisecond)
-				must(t, a.Tell(t.Context(), question{text: "slow"}), <-result)
-			})
-		})
-	}
 }

@@ -3,128 +3,266 @@ package actors_test
 import (
 	"context"
 	"errors"
-	"sync/atomic"
+	"fmt"
 	"testing"
 	"time"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/phases/scope"
+	"github.com/curtain/curtain/runtime/runtimetest"
 )
 
+// These tests drain actors that have timers, a stash or an unanswered ask. A drain
+// lets a timer fire while an ask waits for the timer, but ticks never keep a drain going.
+
+func TestTimersFireWhileADrainGroupIsBusyAndAreNotWork(t *testing.T) {
+	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+		var seen list[string]
+		alwaysTicking := hooks{start: func(ctx context.Context) error {
+			return actors.Every(ctx, "slow", time.Millisecond, busyFor(20*time.Millisecond))
+		}}
+		addActor(rt, "x", alwaysTicking.produce)
+		addActor(rt, "y", alwaysTicking.produce)
+		batcher := addActor(rt, "batcher", hooks{start: func(ctx context.Context) error {
+			return actors.After(ctx, "never", time.Minute, record(&seen, "never"))
+		}}.produce)
+		a := addAndStart(t, rt, "a", jobRunner)
+		mustTell(t, a, func(ctx context.Context) error {
+			err := askAnsweredByTimer(ctx, batcher, "flush", time.Second)
+			seen.add("answered")
+			return err
+		})
+		mustDo(t, rt.Close)
+		wantNew(t, &seen, "answered")
+	})
+}
+
+func TestTimersFireWhileOnlyTheActorsOwnTaskIsBusy(t *testing.T) {
+	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+		a := addAndStart(t, rt, "a", jobRunner)
+		mustTell(t, a, func(ctx context.Context) error {
+			return scope.Go(ctx, "task", func(ctx context.Context) error {
+				return askAnsweredByTimer(scope.Grace(ctx), a, "flush", time.Second)
+			})
+		})
+		mustTake(t, time.Second, rt.Close)
+	})
+}
+
+func TestATimerFiresInADrainForAReplyThatWasForwarded(t *testing.T) {
+	for name, c := range map[string]struct{ onStart, onQuestion job }{
+		"a tick": {onStart: func(ctx context.Context) error {
+			return actors.Every(ctx, "flush", time.Second, question{text: "flush"})
+		}},
+		"a one-shot": {onQuestion: func(ctx context.Context) error {
+			return actors.After(ctx, "flush", time.Second, question{text: "flush"})
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+				var waiting actors.Reply[string]
+				batcher := actors.New(script[question]{start: c.onStart, receive: func(ctx context.Context, q question) error {
+					if q.text == "flush" {
+						waiting.Send("flushed")
+						return nil
+					}
+					waiting = q.reply
+					return runIfSet(ctx, c.onQuestion)
+				}}.produce)
+				router := actors.New(handler(batcher.Tell))
+				var answers list[string]
+				writer := actors.New(handler(func(ctx context.Context, _ int) error {
+					answer, err := askText(ctx, router, "write")
+					answers.add(answer)
+					return err
+				}))
+				rt.Add("batcher", batcher)
+				rt.Add("router", router)
+				rt.Add("writer", writer)
+				must(t, rt.Start(t.Context()), writer.Tell(t.Context(), 1), writer.Tell(t.Context(), 2), rt.Close(t.Context()))
+				wantItems(t, &answers, "flushed", "flushed")
+			})
+		})
+	}
+}
+
+func TestACloseInAPauseLetsTheTimerOfAnOwingActorFire(t *testing.T) {
+	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+		var seen list[string]
+		batcher := addActor(rt, "batcher", jobRunner)
+		client := addAndStart(t, rt, "client", jobRunner)
+		mustTell(t, client, func(ctx context.Context) error {
+			return actors.Pipe(ctx,
+				func(ctx context.Context) (int, error) {
+					return 0, askAnsweredByTimer(ctx, batcher, "flush", 50*time.Millisecond)
+				},
+				func(_ int, err error) job { return record(&seen, fmt.Sprint("result: ", err)) })
+		})
+		mustDo(t, rt.Pause)
+		mustCloseWithin(t, rt, time.Second)
+		wantNew(t, &seen, "result: <nil>")
+	})
+}
+
 func TestTicksThatPipeDoNotKeepADrainAlive(t *testing.T) {
-	inWorld(t, func(w *world) {
-		a := w.started(hooks{start: every("poll", 100*time.Millisecond, pipe(sleep(250*time.Millisecond), nothing))}.produce)
-		w.meanwhile(askFor(a, neverAnswer)) // an outsider's long poll
-		w.do(sleep(time.Second))
-		w.closesWithin(3 * time.Second)
+	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+		slowWork := func(context.Context) (int, error) {
+			time.Sleep(250 * time.Millisecond)
+			return 0, nil
+		}
+		poll := job(func(ctx context.Context) error {
+			return actors.Pipe(ctx, slowWork, func(int, error) job { return doNothing })
+		})
+		a := addAndStart(t, rt, "a", hooks{start: func(ctx context.Context) error {
+			return actors.Every(ctx, "poll", 100*time.Millisecond, poll)
+		}}.produce)
+		longPoll := inBackground(func(ctx context.Context) error { return askNeverAnswered(ctx, a) })
+		advance(time.Second)
+		mustCloseWithin(t, rt, 3*time.Second)
+		wantError(t, <-longPoll, actors.ErrStopped)
 	})
 }
 
 func TestTicksThatAskDoNotKeepADrainAlive(t *testing.T) {
-	inWorld(t, func(w *world) {
-		db := w.add("db", bare)
-		poller := hooks{start: every("poll", 100*time.Millisecond, ask(db, sleep(70*time.Millisecond)))}
-		a, b, c := w.add("a", poller.produce), w.add("b", poller.produce), w.add("c", poller.produce)
-		w.do(w.rt.Start)
-		for _, r := range []ref{a, b, c} {
-			w.meanwhile(askFor(r, neverAnswer))
+	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+		db := addActor(rt, "db", jobRunner)
+		poll := job(func(ctx context.Context) error { return ask(ctx, db, busyFor(70*time.Millisecond)) })
+		poller := hooks{start: func(ctx context.Context) error { return actors.Every(ctx, "poll", 100*time.Millisecond, poll) }}
+		pollers := []ref{addActor(rt, "a", poller.produce), addActor(rt, "b", poller.produce), addActor(rt, "c", poller.produce)}
+		mustDo(t, rt.Start)
+		for _, owing := range pollers {
+			inBackground(func(ctx context.Context) error { return askNeverAnswered(ctx, owing) })
 		}
-		w.do(sleep(time.Second))
-		w.closesWithin(3 * time.Second)
+		advance(time.Second)
+		mustCloseWithin(t, rt, 3*time.Second)
 	})
 }
 
-func TestACloseInAPauseLetsTheTimerOfAnActorThatOwesFire(t *testing.T) {
-	inWorld(t, func(w *world) {
-		batcher, client := w.add("batcher", bare), w.add("client", bare)
-		flushSoon := askFor(batcher, func(answer job) job { return after("flush", 50*time.Millisecond, answer) })
-		w.do(w.rt.Start, tell(client, pipe(flushSoon, w.note("result"))), w.rt.Pause)
-		w.closesWithin(time.Second)
-		w.saw("result")
-	})
+func TestTicksThatFeedAPoolDoNotKeepADrainAlive(t *testing.T) {
+	for name, owes := range map[string]bool{"from a poller": false, "from a poller that owes an answer": true} {
+		t.Run(name, func(t *testing.T) {
+			onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+				workers := actors.NewPool(4, actors.RoundRobin[question](), handler(func(context.Context, question) error {
+					time.Sleep(2500 * time.Millisecond)
+					return nil
+				}))
+				poller := actors.New(script[question]{
+					start:   func(ctx context.Context) error { return actors.Every(ctx, "poll", time.Second, question{}) },
+					receive: func(ctx context.Context, _ question) error { return workers.Tell(ctx, question{}) },
+				}.produce)
+				rt.Add("workers", workers)
+				rt.Add("poller", poller)
+				must(t, rt.Start(t.Context()))
+				if owes {
+					go askText(t.Context(), poller, "never answered") //nolint:errcheck // The drain fails this ask.
+				}
+				time.Sleep(30200 * time.Millisecond)
+				mustCloseWithin(t, rt, 5*time.Second) // That is a quarter of the timeout, and the work of the last tick.
+			})
+		})
+	}
 }
 
 func TestAPeerIsNotLeftWaitingForATaskThatTheDrainCancels(t *testing.T) {
-	inWorld(t, func(w *world) {
-		server, client := w.add("server", bare), w.add("client", bare)
-		viaTask := askFor(server, func(answer job) job { return task(steps(wait(time.Second), answer)) })
-		w.do(w.rt.Start, tell(client, w.expecting(viaTask, actors.ErrStopped)), tell(client, w.note("next")))
-		w.closesWithin(2 * time.Second)
-		w.saw("next")
+	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+		var seen list[string]
+		server := addActor(rt, "server", jobRunner)
+		client := addAndStart(t, rt, "client", jobRunner)
+		answerFromTask := func(ctx context.Context, reply actors.Reply[bool]) error {
+			return scope.Go(ctx, "task", func(ctx context.Context) error {
+				if err := sleepUnlessCancelled(ctx, time.Second); err != nil {
+					return err
+				}
+				reply.Send(true)
+				return nil
+			})
+		}
+		mustTell(t, client, func(ctx context.Context) error {
+			wantError(t, askWithReply(ctx, server, answerFromTask), actors.ErrStopped)
+			return nil
+		})
+		mustTell(t, client, record(&seen, "next"))
+		mustCloseWithin(t, rt, 2*time.Second)
+		wantNew(t, &seen, "next")
 	})
 }
 
 func TestATimerThatEndsTheStashOfAForwardedAskFiresInADrain(t *testing.T) {
-	type msg struct {
-		open  bool
-		reply actors.Reply[int]
-	}
-	inWorld(t, func(w *world) {
-		log := w.add("log", bare)
+	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+		audit := addActor(rt, "audit", jobRunner)
+		// The gate stashes each question, and opens for that question 10 ms later.
 		open := false
-		gate := actors.New(func() actors.Actor[msg] {
-			return actors.Func[msg](func(ctx context.Context, m msg) error {
-				switch {
-				case m.open:
-					open = true
-					return errors.Join(log.Tell(ctx, nothing), actors.Unstash(ctx))
-				case !open:
-					_ = actors.After(ctx, "open", 10*time.Millisecond, msg{open: true})
-					return actors.ErrStash
-				}
-				open = false
-				m.reply.Send(1)
+		gate := actors.New(handler(func(ctx context.Context, q question) error {
+			switch {
+			case q.text == "open":
+				open = true
+				return errors.Join(audit.Tell(ctx, doNothing), actors.Unstash(ctx))
+			case !open:
+				equal(t, actors.After(ctx, "open", 10*time.Millisecond, question{text: "open"}), nil)
+				return actors.ErrStash
+			}
+			open = false
+			return echo(ctx, q)
+		}))
+		front := actors.New(handler(gate.Tell))
+		rt.Add("gate", gate)
+		rt.Add("front", front)
+		client := addAndStart(t, rt, "client", jobRunner)
+		for range 5 {
+			mustTell(t, client, func(ctx context.Context) error {
+				_, err := askText(ctx, front, "")
+				return err
+			})
+		}
+		mustCloseWithin(t, rt, time.Second)
+	})
+}
+
+func TestAnAskThatIsStashedUntilAnExternalMessageDoesNotCostItsAskersBacklog(t *testing.T) {
+	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+		var seen list[string]
+		gate := addActor(rt, "gate", jobRunner)
+		client := addAndStart(t, rt, "client", jobRunner)
+		for range 20 {
+			mustTell(t, client, func(ctx context.Context) error {
+				wantError(t, ask(ctx, gate, stash), actors.ErrStopped)
 				return nil
 			})
-		})
-		front := actors.New(func() actors.Actor[msg] { return actors.Func[msg](gate.Tell) })
-		w.rt.Add("gate", gate)
-		w.rt.Add("front", front)
-		client := w.add("client", bare)
-		call := func(ctx context.Context) error {
-			_, err := actors.Ask(ctx, front, func(r actors.Reply[int]) msg { return msg{reply: r} })
-			return err
 		}
-		w.do(w.rt.Start, times(5, tell(client, call)))
-		w.closesWithin(time.Second)
-	})
-}
-
-func TestAWorkerMaySendToItsPoolInADrain(t *testing.T) {
-	inWorld(t, func(w *world) {
-		pool := actors.NewPool(2, actors.ByLoad[job](), bare)
-		w.rt.Add("pool", pool)
-		var done atomic.Int32
-		leaf := func(context.Context) error { time.Sleep(time.Millisecond); done.Add(1); return nil }
-		w.do(w.rt.Start, tell(pool, steps(sleep(time.Second), times(10, tell(pool, leaf)))))
-		w.closesWithin(2 * time.Second)
-		equal(t, done.Load(), 10)
-	})
-}
-
-func TestAnAskThatIsStashedForAnOutsiderDoesNotCostItsAskersBacklog(t *testing.T) {
-	inWorld(t, func(w *world) {
-		gate, client := w.add("gate", bare), w.add("client", bare)
-		stashed := w.expecting(ask(gate, func(context.Context) error { return actors.ErrStash }), actors.ErrStopped)
-		w.do(w.rt.Start, times(20, tell(client, stashed)), tell(client, w.note("next")))
-		w.is(w.rt.ExpectFailure(), nil, "20 message(s)")
-		w.saw("next")
-		w.lost(20, "gate", actors.ErrStopped, "stashed")
+		mustTell(t, client, record(&seen, "next"))
+		wantErrorText(t, rt.ExpectFailure(), "20 message(s)")
+		wantNew(t, &seen, "next")
+		wantDeadLetters(t, rt, 20, "gate", actors.ErrStopped, "stashed")
 	})
 }
 
 func TestAStashThatASlowPeerEndsOutlastsAQuarterOfTheTimeout(t *testing.T) {
-	inWorld(t, func(w *world) {
-		gate, client, opener := w.add("gate", bare), w.add("client", bare), w.add("opener", bare)
+	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+		var seen list[string]
+		gate := addActor(rt, "gate", jobRunner)
+		client := addActor(rt, "client", jobRunner)
+		opener := addAndStart(t, rt, "opener", jobRunner)
 		open := false
-		gated := func(context.Context) error {
+		stashUntilOpen := func(context.Context) error {
 			if !open {
 				return actors.ErrStash
 			}
 			return nil
 		}
-		key := func(ctx context.Context) error { open = true; return actors.Unstash(ctx) }
-		w.do(w.rt.Start, tell(client, steps(ask(gate, gated), w.note("answered"))), tell(opener, steps(sleep(8*time.Second), tell(gate, key))))
-		w.closesWithin(9 * time.Second)
-		w.saw("answered")
+		openGate := func(ctx context.Context) error {
+			open = true
+			return actors.Unstash(ctx)
+		}
+		mustTell(t, client, func(ctx context.Context) error {
+			err := ask(ctx, gate, stashUntilOpen)
+			seen.add("answered")
+			return err
+		})
+		mustTell(t, opener, func(ctx context.Context) error {
+			time.Sleep(8 * time.Second)
+			return gate.Tell(ctx, openGate)
+		})
+		mustCloseWithin(t, rt, 9*time.Second)
+		wantNew(t, &seen, "answered")
 	})
 }

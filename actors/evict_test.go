@@ -11,7 +11,7 @@ import (
 	"github.com/curtain/curtain/runtime/runtimetest"
 )
 
-func TestAnEvictedMemberFinishesItsPipesSavesAndHandsOnTheRest(t *testing.T) {
+func TestAnEvictedMemberFinishesItsPipesSavesAndForwardsItsOtherMessages(t *testing.T) {
 	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
 		var happened list[string]
 		saves := 0
@@ -31,7 +31,8 @@ func TestAnEvictedMemberFinishesItsPipesSavesAndHandsOnTheRest(t *testing.T) {
 					return nil
 				},
 				stop: func(context.Context) error {
-					if saves++; saves < 5 {
+					saves++
+					if saves < 5 {
 						return errDown
 					}
 					happened.add("saved")
@@ -45,7 +46,8 @@ func TestAnEvictedMemberFinishesItsPipesSavesAndHandsOnTheRest(t *testing.T) {
 			must(t, g.Ref(1).Tell(t.Context(), msg))
 		}
 		synctest.Wait()
-		must(t, proxy.Evict(t.Context(), g.Ref(1), func(_ context.Context, _ *proxy.Call, msg string) { happened.add("forwarded " + msg) }))
+		forward := func(_ context.Context, _ *proxy.Call, msg string) { happened.add("forwarded " + msg) }
+		must(t, proxy.Evict(t.Context(), g.Ref(1), forward))
 		wantItems(t, &happened, "in hand", "piped", "saved", "forwarded stashed", "forwarded waiting")
 		equal(t, rt.ExpectDeadLetter().Message, "timer")
 		equal(t, len(g.Keys()), 0)

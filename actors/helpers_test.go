@@ -3,7 +3,7 @@ package actors_test
 import (
 	"context"
 	"errors"
-	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 	"sync"
@@ -15,244 +15,347 @@ import (
 
 	"github.com/curtain/curtain/actors"
 	"github.com/curtain/curtain/phases"
+	"github.com/curtain/curtain/phases/scope"
 	"github.com/curtain/curtain/runtime"
 	"github.com/curtain/curtain/runtime/runtimetest"
 )
 
+// Most tests in this package run on fake time, so a sleep costs nothing and a
+// duration can be checked exactly. Many use actors whose messages are functions,
+// called jobs, so that what an actor does is written where its message is sent.
+
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-var errBoom = errors.New("boom")
+var (
+	errBoom = errors.New("boom")
+	errDown = errors.New("the database is down")
+)
 
-// A job is a message that says how it is to be handled.
-type job func(ctx context.Context) error
-
-type ref = *actors.Ref[job]
-
-func nothing(context.Context) error { return nil }
-func crash(context.Context) error   { panic(errBoom) }
-func refuse(context.Context) error  { return errBoom }
-
-func sleep(d time.Duration) job {
-	return func(context.Context) error { time.Sleep(d); return nil }
+// onFakeTime runs a test on fake time with a runtime that closes when the test ends.
+// An unexpected dead letter, or an unexpected error from Close, fails the test.
+func onFakeTime(t *testing.T, test func(t *testing.T, rt *runtimetest.Runtime), opts ...runtime.Option) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		t.Cleanup(func() { time.Sleep(2 * time.Hour) }) // Abandoned actors get the time to return.
+		test(t, runtimetest.New(t, opts...))
+	})
 }
 
-// hang outlasts every timeout, and ignores its context.
-var hang = sleep(time.Hour)
+// newSilentRuntime returns a runtime that logs nothing, and that leaves its
+// dead letters and its Close to the test.
+func newSilentRuntime() *runtime.Runtime {
+	return runtime.New(runtime.WithLogger(slog.New(slog.DiscardHandler)))
+}
 
-func steps(jobs ...job) job {
-	return func(ctx context.Context) error {
-		for _, j := range jobs {
-			if err := j(ctx); err != nil {
-				return err
-			}
-		}
+// Actors with typed messages.
+
+// A script is an actor made of functions, any of which may be nil.
+type script[M any] struct {
+	start, stop func(context.Context) error
+	receive     func(context.Context, M) error
+}
+
+func (s script[M]) produce() actors.Actor[M]          { return s }
+func (s script[M]) OnStart(ctx context.Context) error { return runIfSet(ctx, s.start) }
+func (s script[M]) OnStop(ctx context.Context) error  { return runIfSet(ctx, s.stop) }
+
+func (s script[M]) Receive(ctx context.Context, msg M) error {
+	if s.receive == nil {
 		return nil
 	}
+	return s.receive(ctx, msg)
 }
 
-func tell(to ref, j job) job { return func(ctx context.Context) error { return to.Tell(ctx, j) } }
-
-// ask has another actor do a job, and waits for it.
-func ask(to ref, j job) job {
-	return askFor(to, func(answer job) job { return steps(j, answer) })
+// handler returns the producer of an actor that calls receive and has no hooks.
+func handler[M any](receive func(context.Context, M) error) func() actors.Actor[M] {
+	return func() actors.Actor[M] { return actors.Func[M](receive) }
 }
 
-// askFor asks, and leaves it to the handler when and where the answer is given.
-func askFor(to ref, handle func(answer job) job) job {
-	return func(ctx context.Context) error {
-		_, err := actors.Ask(ctx, to, func(r actors.Reply[bool]) job {
-			return handle(func(context.Context) error { r.Send(true); return nil })
-		})
-		return err
-	}
+// A question is a message with a text. It has a reply if it was sent by an ask.
+type question struct {
+	text  string
+	reply actors.Reply[string]
 }
 
-func after(key string, d time.Duration, j job) job {
-	return func(ctx context.Context) error { return actors.After(ctx, key, d, j) }
+// askText asks an actor a question, and returns the answer.
+func askText(ctx context.Context, to *actors.Ref[question], text string) (string, error) {
+	return actors.Ask(ctx, to, func(r actors.Reply[string]) question { return question{text, r} })
 }
 
-func every(key string, d time.Duration, j job) job {
-	return func(ctx context.Context) error { return actors.Every(ctx, key, d, j) }
+// echo answers a question with the question's own text.
+func echo(_ context.Context, q question) error {
+	q.reply.Send(q.text)
+	return nil
 }
 
-func spawn(child *ref, name string, produce func() actors.Actor[job], opts ...actors.Option) job {
-	return func(ctx context.Context) (err error) {
-		*child, err = actors.Spawn(ctx, name, produce, opts...)
-		return err
-	}
-}
+// Actors whose messages are jobs.
 
-// bare is an actor with no hook.
-func bare() actors.Actor[job] {
+// A job is a function that an actor runs, as a message or as a hook.
+type job func(ctx context.Context) error
+
+// A ref is the address of an actor that runs jobs.
+type ref = *actors.Ref[job]
+
+// jobRunner produces an actor that runs each job it receives, and has no hooks.
+func jobRunner() actors.Actor[job] {
 	return actors.Func[job](func(ctx context.Context, j job) error { return j(ctx) })
 }
 
-// hooks is an actor with every hook. Any may be nil.
+// hooks is an actor that runs each job it receives, and has all four hooks. Any field may be nil.
 type hooks struct{ start, stop, pause, resume job }
 
 func (h hooks) produce() actors.Actor[job]             { return h }
 func (hooks) Receive(ctx context.Context, j job) error { return j(ctx) }
-func (h hooks) OnStart(ctx context.Context) error      { return h.start.orNothing(ctx) }
-func (h hooks) OnStop(ctx context.Context) error       { return h.stop.orNothing(ctx) }
-func (h hooks) OnPause(ctx context.Context) error      { return h.pause.orNothing(ctx) }
-func (h hooks) OnResume(ctx context.Context) error     { return h.resume.orNothing(ctx) }
+func (h hooks) OnStart(ctx context.Context) error      { return runIfSet(ctx, h.start) }
+func (h hooks) OnStop(ctx context.Context) error       { return runIfSet(ctx, h.stop) }
+func (h hooks) OnPause(ctx context.Context) error      { return runIfSet(ctx, h.pause) }
+func (h hooks) OnResume(ctx context.Context) error     { return runIfSet(ctx, h.resume) }
 
-func (j job) orNothing(ctx context.Context) error {
+// recordingHooks returns an actor whose hooks add "start name", "stop name" and so on to a list.
+func recordingHooks(seen *list[string], name string) hooks {
+	return hooks{
+		start:  record(seen, "start "+name),
+		stop:   record(seen, "stop "+name),
+		pause:  record(seen, "pause "+name),
+		resume: record(seen, "resume "+name),
+	}
+}
+
+// runIfSet runs a job unless the job is nil.
+func runIfSet(ctx context.Context, j job) error {
 	if j == nil {
 		return nil
 	}
 	return j(ctx)
 }
 
-// A world is one test's runtime, on fake time, and a journal of what happened in it.
-type world struct {
-	*testing.T
-	ctx context.Context
-	rt  *runtimetest.Runtime
+// doNothing is a job that succeeds at once.
+func doNothing(context.Context) error { return nil }
 
-	mu       sync.Mutex
-	journal  []string
-	failures []phases.Failed
+// returnBoom is a job that fails with errBoom.
+func returnBoom(context.Context) error { return errBoom }
+
+// panicBoom is a job that panics with errBoom.
+func panicBoom(context.Context) error { panic(errBoom) }
+
+// stash is a job that is stashed each time it is run.
+func stash(context.Context) error { return actors.ErrStash }
+
+// startFailingTask is a job that starts a task named "task", which fails with errBoom at once.
+func startFailingTask(ctx context.Context) error { return scope.Go(ctx, "task", returnBoom) }
+
+// busyFor returns a job that takes d, and ignores a cancellation.
+func busyFor(d time.Duration) job {
+	return func(context.Context) error {
+		time.Sleep(d)
+		return nil
+	}
 }
 
-func inWorld(t *testing.T, test func(w *world), opts ...runtime.Option) {
-	t.Helper()
-	synctest.Test(t, func(t *testing.T) {
-		t.Cleanup(func() { time.Sleep(2 * time.Hour) }) // for what hangs to return
-		w := &world{T: t, ctx: context.Background(), rt: runtimetest.New(t, opts...)}
-		w.rt.Observe(func(e phases.Event) {
-			if failed, ok := e.(phases.Failed); ok {
-				w.mu.Lock()
-				defer w.mu.Unlock()
-				w.failures = append(w.failures, failed)
-			}
-		})
-		test(w)
+// record returns a job that adds an entry to a list.
+func record(seen *list[string], entry string) job {
+	return func(context.Context) error {
+		seen.add(entry)
+		return nil
+	}
+}
+
+// recordPath returns a job that adds the path of the actor that runs it to a list.
+func recordPath(seen *list[string]) job {
+	return func(ctx context.Context) error {
+		seen.add(actors.Self[job](ctx).Path())
+		return nil
+	}
+}
+
+// sendReply returns a job that answers an ask.
+func sendReply(reply actors.Reply[bool]) job {
+	return func(context.Context) error {
+		reply.Send(true)
+		return nil
+	}
+}
+
+// spawnInto returns a job that spawns an actor, and stores the actor's address in child.
+func spawnInto(child *ref, name string, produce func() actors.Actor[job], opts ...actors.Option) job {
+	return func(ctx context.Context) (err error) {
+		*child, err = actors.Spawn(ctx, name, produce, opts...)
+		return err
+	}
+}
+
+// ask has an actor run a job, and returns when the job has ended or the ask has failed.
+func ask(ctx context.Context, to ref, j job) error {
+	return askWithReply(ctx, to, func(ctx context.Context, reply actors.Reply[bool]) error {
+		if err := j(ctx); err != nil {
+			return err
+		}
+		reply.Send(true)
+		return nil
 	})
 }
 
-func (w *world) add(name string, produce func() actors.Actor[job], opts ...actors.Option) ref {
-	r := actors.New(produce, opts...)
-	w.rt.Add(name, r)
-	return r
+// askWithReply has an actor run handle, which decides when and where the reply is sent.
+func askWithReply(ctx context.Context, to ref, handle func(context.Context, actors.Reply[bool]) error) error {
+	_, err := actors.Ask(ctx, to, func(reply actors.Reply[bool]) job {
+		return func(ctx context.Context) error { return handle(ctx, reply) }
+	})
+	return err
 }
 
-// started is the runtime with one actor, named "a", running.
-func (w *world) started(produce func() actors.Actor[job], opts ...actors.Option) ref {
-	w.Helper()
-	r := w.add("a", produce, opts...)
-	w.do(w.rt.Start)
-	return r
+// askAnsweredByTimer makes an ask that the actor answers after d, from a timer with that key.
+func askAnsweredByTimer(ctx context.Context, to ref, key string, d time.Duration) error {
+	return askWithReply(ctx, to, func(ctx context.Context, reply actors.Reply[bool]) error {
+		return actors.After(ctx, key, d, sendReply(reply))
+	})
 }
 
-// do runs jobs from outside the runtime, and waits after each until all is still.
-func (w *world) do(jobs ...job) {
-	w.Helper()
-	for _, j := range jobs {
-		if err := j(w.ctx); err != nil {
-			w.Fatal(err)
-		}
-		synctest.Wait()
-	}
+// askNeverAnswered makes an ask that the actor handles and does not answer.
+func askNeverAnswered(ctx context.Context, to ref) error {
+	return askWithReply(ctx, to, func(context.Context, actors.Reply[bool]) error { return nil })
 }
 
-// fails checks that a job's error matches want, if that is not nil, and has each text.
-func (w *world) fails(j job, want error, texts ...string) {
-	w.Helper()
-	w.is(j(w.ctx), want, texts...)
+// Setting up.
+
+// addActor adds an actor to the runtime.
+func addActor(rt *runtimetest.Runtime, name string, produce func() actors.Actor[job], opts ...actors.Option) ref {
+	a := actors.New(produce, opts...)
+	rt.Add(name, a)
+	return a
 }
 
-func (w *world) is(err, want error, texts ...string) {
-	w.Helper()
-	if err == nil || want != nil && !errors.Is(err, want) {
-		w.Fatalf("got the error %v, want %v %q", err, want, texts)
-	}
-	for _, text := range texts {
-		if !strings.Contains(err.Error(), text) {
-			w.Errorf("the error %q lacks %q", err, text)
-		}
-	}
+// addGroup adds a group to the runtime. Each member has the hooks that member returns for its key.
+func addGroup[K comparable](rt *runtimetest.Runtime, name string, member func(K) hooks, opts ...actors.Option) *actors.Group[K, job] {
+	g := actors.NewGroup(func(key K) actors.Actor[job] { return member(key) }, opts...)
+	rt.Add(name, g)
+	return g
 }
 
-// expecting is a job that succeeds if j fails so.
-func (w *world) expecting(j job, want error) job {
-	return func(ctx context.Context) error {
-		if err := j(ctx); !errors.Is(err, want) {
-			w.Errorf("got the error %v, want %v", err, want)
-		}
-		return nil
-	}
+// addAndStart adds a last actor to the runtime, and starts the runtime.
+func addAndStart(t *testing.T, rt *runtimetest.Runtime, name string, produce func() actors.Actor[job], opts ...actors.Option) ref {
+	t.Helper()
+	a := addActor(rt, name, produce, opts...)
+	mustDo(t, rt.Start)
+	return a
 }
 
-func (w *world) takes(want time.Duration, j job) {
-	w.Helper()
+// The steps of a test. Each is taken from outside the runtime, needs fake time, and
+// returns only when every other goroutine is blocked, so the next step meets a known state.
+
+// mustDo makes a call such as rt.Start, and ends the test if the call fails.
+func mustDo(t *testing.T, call func(context.Context) error) {
+	t.Helper()
+	must(t, call(context.Background()))
+	synctest.Wait()
+}
+
+// mustTake is mustDo, and also checks that the call takes exactly d.
+func mustTake(t *testing.T, d time.Duration, call func(context.Context) error) {
+	t.Helper()
 	began := time.Now()
-	w.do(j)
-	equal(w, time.Since(began), want)
+	mustDo(t, call)
+	equal(t, time.Since(began), d)
 }
 
-func (w *world) note(entry ...any) job {
-	return func(context.Context) error {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.journal = append(w.journal, strings.TrimSpace(fmt.Sprintln(entry...)))
-		return nil
+// mustCloseWithin closes the runtime, and checks that the close succeeds and takes at most d.
+func mustCloseWithin(t *testing.T, rt *runtimetest.Runtime, d time.Duration) {
+	t.Helper()
+	began := time.Now()
+	mustDo(t, rt.Close)
+	if took := time.Since(began); took > d {
+		t.Errorf("Close took %v, want at most %v", took, d)
 	}
 }
 
-// noted is an actor whose hooks write in the journal.
-func (w *world) noted(name string) hooks {
-	return hooks{w.note("start", name), w.note("stop", name), w.note("pause", name), w.note("resume", name)}
-}
-
-// take returns the journal since the last take.
-func (w *world) take() (entries []string) {
+// mustTell tells an actor a message, and ends the test if the message is refused.
+func mustTell[M any](t *testing.T, to *actors.Ref[M], msg M) {
+	t.Helper()
+	must(t, to.Tell(context.Background(), msg))
 	synctest.Wait()
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	entries, w.journal = w.journal, nil
-	return entries
 }
 
-func (w *world) saw(want ...string) {
-	w.Helper()
-	if got := w.take(); !slices.Equal(got, want) {
-		w.Fatalf("saw %q, want %q", got, want)
-	}
-}
-
-func (w *world) sawInAnyOrder(want ...string) {
-	w.Helper()
-	if got := slices.Sorted(slices.Values(w.take())); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
-		w.Fatalf("saw %q, want %q in any order", got, want)
-	}
-}
-
-func (w *world) failed() []phases.Failed {
+// mustAsk has an actor run a job, and ends the test if the job or the ask fails.
+func mustAsk(t *testing.T, to ref, j job) {
+	t.Helper()
+	must(t, ask(context.Background(), to, j))
 	synctest.Wait()
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return slices.Clone(w.failures)
 }
 
-// lost expects n dead letters with one reason.
-func (w *world) lost(n int, path string, reason error, texts ...string) {
-	w.Helper()
-	for range n {
-		letter := w.rt.ExpectDeadLetter()
-		equal(w, letter.Path, path)
-		w.is(letter.Reason, reason, texts...)
-	}
+// mustCrash makes an actor panic in an ask, and checks that the ask fails with the panic.
+func mustCrash(t *testing.T, a ref) {
+	t.Helper()
+	wantError(t, ask(context.Background(), a, panicBoom), errBoom)
+	synctest.Wait()
 }
 
-// meanwhile runs a job on another goroutine until it blocks. The job returned gives its result.
-func (w *world) meanwhile(j job) job {
+// advance moves fake time on by d.
+func advance(d time.Duration) {
+	time.Sleep(d)
+	synctest.Wait()
+}
+
+// inBackground begins a call on another goroutine, and returns a channel for the call's result.
+func inBackground(call func(context.Context) error) <-chan error {
 	result := make(chan error, 1)
-	go func() { result <- j(w.ctx) }()
+	go func() { result <- call(context.Background()) }()
 	synctest.Wait()
-	return func(context.Context) error { return <-result }
+	return result
 }
 
+// Recording what happens.
+
+// A list is a slice that any goroutine may add to.
+type list[T any] struct {
+	mu    sync.Mutex
+	items []T
+}
+
+// add appends an item.
+func (l *list[T]) add(item T) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.items = append(l.items, item)
+}
+
+// all returns a copy of the items.
+func (l *list[T]) all() []T {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Clone(l.items)
+}
+
+// take waits until every other goroutine is blocked, then empties the list and returns its items.
+func (l *list[T]) take() []T {
+	synctest.Wait()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	items := l.items
+	l.items = nil
+	return items
+}
+
+// eventsOf returns a list that collects the runtime's events of type E from now on.
+func eventsOf[E any](rt *runtimetest.Runtime) *list[E] {
+	events := new(list[E])
+	rt.Observe(func(event phases.Event) {
+		if e, ok := event.(E); ok {
+			events.add(e)
+		}
+	})
+	return events
+}
+
+// Checks.
+
+// must ends the test if any of the errors is not nil.
+func must(t testing.TB, errs ...error) {
+	t.Helper()
+	if err := errors.Join(errs...); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// equal checks that got equals want.
 func equal[T comparable](t testing.TB, got, want T) {
 	t.Helper()
 	if got != want {
@@ -260,32 +363,86 @@ func equal[T comparable](t testing.TB, got, want T) {
 	}
 }
 
-func times(n int, j job) job { return steps(slices.Repeat([]job{j}, n)...) }
-
-func pipe(work, then job) job {
-	return func(ctx context.Context) error {
-		return actors.Pipe(ctx, func(ctx context.Context) (int, error) { return 0, work(ctx) }, func(int, error) job { return then })
+// wantError checks that err matches want, and that its message contains each text.
+func wantError(t testing.TB, err, want error, texts ...string) {
+	t.Helper()
+	if !errors.Is(err, want) {
+		t.Errorf("got the error %v, want %v", err, want)
+	} else if len(texts) > 0 {
+		wantErrorText(t, err, texts...)
 	}
 }
 
-// wait is sleep, cut short by a cancellation.
-func wait(d time.Duration) job {
-	return func(ctx context.Context) error { return sleepUnlessCancelled(ctx, d) }
-}
-
-func neverAnswer(job) job { return nothing }
-
-// groupOf adds a group, named "g", whose members have the hooks.
-func (w *world) groupOf(h hooks, opts ...actors.Option) *actors.Group[int, job] {
-	g := actors.NewGroup(func(int) actors.Actor[job] { return h }, opts...)
-	w.rt.Add("g", g)
-	return g
-}
-
-func (w *world) closesWithin(d time.Duration) {
-	w.Helper()
-	began := time.Now()
-	if err := w.rt.Close(w.ctx); err != nil || time.Since(began) > d {
-		w.Errorf("Close took %v, and returned %v", time.Since(began), err)
+// wantErrorText checks that there is an error, and that its message contains each text.
+func wantErrorText(t testing.TB, err error, texts ...string) {
+	t.Helper()
+	if err == nil {
+		t.Errorf("got no error, want an error with %q", texts)
+		return
 	}
+	for _, text := range texts {
+		if !strings.Contains(err.Error(), text) {
+			t.Errorf("the error %q lacks %q", err, text)
+		}
+	}
+}
+
+// wantItems checks all of a list's items, once every other goroutine is blocked.
+func wantItems[T comparable](t testing.TB, got *list[T], want ...T) {
+	t.Helper()
+	synctest.Wait()
+	if items := got.all(); !slices.Equal(items, want) {
+		t.Errorf("got %v, want %v", items, want)
+	}
+}
+
+// wantNew checks a list's items and empties the list, so that the next check sees only later items.
+func wantNew(t testing.TB, got *list[string], want ...string) {
+	t.Helper()
+	if items := got.take(); !slices.Equal(items, want) {
+		t.Fatalf("got %q, want %q", items, want)
+	}
+}
+
+// wantNewInAnyOrder is wantNew for items whose order is not defined.
+func wantNewInAnyOrder(t testing.TB, got *list[string], want ...string) {
+	t.Helper()
+	if items := slices.Sorted(slices.Values(got.take())); !slices.Equal(items, slices.Sorted(slices.Values(want))) {
+		t.Fatalf("got %q, want %q in any order", items, want)
+	}
+}
+
+// wantDeadLetters takes the next n dead letters, and checks the path and the reason of each.
+// A nil reason stands for any error.
+func wantDeadLetters(t testing.TB, rt *runtimetest.Runtime, n int, path string, reason error, texts ...string) {
+	t.Helper()
+	for range n {
+		letter := rt.ExpectDeadLetter()
+		equal(t, letter.Path, path)
+		if reason != nil {
+			wantError(t, letter.Reason, reason)
+		}
+		wantErrorText(t, letter.Reason, texts...)
+	}
+}
+
+// Small tools.
+
+// sleepUnlessCancelled sleeps for d, or returns the context's error if the context ends first.
+func sleepUnlessCancelled(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// upTo returns the numbers from 0 to n-1.
+func upTo(n int) []int {
+	numbers := make([]int, n)
+	for i := range numbers {
+		numbers[i] = i
+	}
+	return numbers
 }

@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"io/fs"
 	"math"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/curtain/curtain/actors"
 	"github.com/curtain/curtain/phases"
+	"github.com/curtain/curtain/phases/scope"
 	"github.com/curtain/curtain/runtime"
 	"github.com/curtain/curtain/runtime/runtimetest"
 )
@@ -25,149 +27,191 @@ func TestStartNamesAMistakeInAnActor(t *testing.T) {
 		{actors.New(func() actors.Actor[job] { return nil }), "returned nil"},
 		{actors.New(func() actors.Actor[job] { return actors.Func[job](nil) }), "returned nil"},
 		{actors.New(func() actors.Actor[job] { panic("in produce") }), "in produce"},
-		{actors.New(bare, nil), "an option is nil"},
-		{actors.New(bare, actors.Capacity(0)), "Capacity must be positive"},
-		{actors.New(bare, actors.IdleTimeout(-1)), "IdleTimeout must be positive"},
-		{actors.New(bare, actors.WhenFull(9)), "unknown choice"},
-		{actors.New(bare, actors.Supervise(phases.Policy{MaxRestarts: -1})), "negative"},
+		{actors.New(jobRunner, nil), "an option is nil"},
+		{actors.New(jobRunner, actors.Capacity(0)), "Capacity must be positive"},
+		{actors.New(jobRunner, actors.IdleTimeout(-1)), "IdleTimeout must be positive"},
+		{actors.New(jobRunner, actors.WhenFull(9)), "unknown choice"},
+		{actors.New(jobRunner, actors.Supervise(phases.Policy{MaxRestarts: -1})), "negative"},
 		{actors.New(actors.Props(nil)), "Props are nil"},
 		{actors.New(actors.Protocol(nil)), "Props are nil"},
-		{actors.NewPool(0, route, bare), "must be positive"},
+		{actors.NewPool(0, route, jobRunner), "must be positive"},
 		{actors.NewPool(1, route, nil), "is nil"},
-		{actors.NewPool(1, actors.Route[job]{}, bare), "no route"},
-		{actors.NewPool(1, actors.ByKey[job, int](nil), bare), "no route"},
+		{actors.NewPool(1, actors.Route[job]{}, jobRunner), "no route"},
+		{actors.NewPool(1, actors.ByKey[job, int](nil), jobRunner), "no route"},
 		{actors.NewGroup[int, job](nil), "is nil"},
-		{actors.NewGroup(func(int) actors.Actor[job] { return bare() }, actors.Capacity(-1)), "Capacity"},
-		{actors.NewGroup(func(int) actors.Actor[job] { return bare() }).Ref(1), "already has an owner"},
+		{actors.NewGroup(func(int) actors.Actor[job] { return jobRunner() }, actors.Capacity(-1)), "Capacity"},
+		{actors.NewGroup(func(int) actors.Actor[job] { return jobRunner() }).Ref(1), "already has an owner"},
 		{actors.NewTopic[job](actors.Capacity(-1)), "Capacity"},
 		{ref(nil), "nil"},
 		{new(actors.Ref[job]), "not made by this package"},
 		{new(actors.Group[int, job]), "not made by this package"},
 		{new(actors.Topic[job]), "not made by this package"},
 	} {
-		inWorld(t, func(w *world) {
-			w.rt.Add("a", c.component)
-			w.fails(w.rt.Start, nil, `"a"`, c.want)
-			w.is(w.rt.ExpectFailure(), nil)
+		onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+			rt.Add("a", c.component)
+			wantErrorText(t, rt.Start(t.Context()), `"a"`, c.want)
+			wantErrorText(t, rt.ExpectFailure(), c.want)
 		})
 	}
 }
 
 func TestOneActorCannotBeAddedTwice(t *testing.T) {
-	inWorld(t, func(w *world) {
-		a := w.started(bare)
-		w.is(w.rt.Attach(w.ctx, "again", a), nil, `already been added, as "a"`)
-		w.fails(ask(a, a.Start), nil, "already running")
-		other := runtimetest.New(w)
+	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+		a := addAndStart(t, rt, "a", jobRunner)
+		wantErrorText(t, rt.Attach(t.Context(), "again", a), `already been added, as "a"`)
+		wantErrorText(t, ask(t.Context(), a, a.Start), "already running")
+		other := runtimetest.New(t)
 		other.Add("b", a)
-		w.fails(other.Start, nil, `already been added, as "a"`)
-		w.is(other.ExpectFailure(), nil)
-		w.do(ask(a, nothing))
+		wantErrorText(t, other.Start(t.Context()), `already been added, as "a"`)
+		wantErrorText(t, other.ExpectFailure(), `already been added, as "a"`)
+		mustAsk(t, a, doNothing)
 	})
 }
 
 func TestAZeroReferenceFailsEveryCall(t *testing.T) {
-	inWorld(t, func(w *world) {
-		a := w.started(bare)
-		for _, r := range []ref{nil, {}, new(actors.Group[int, job]).Ref(1), new(actors.Topic[job]).Ref} {
-			for _, j := range []job{tell(r, nothing), tryTell(r, nothing), ask(r, nothing), r.Start, r.Stop, ask(a, w.watch(r)), subscribe(actors.NewTopic[job](), r)} {
-				w.fails(j, nil, "nil, or was not made by this package")
-			}
-			equal(w, r.Path(), "")
-			equal(w, r.PID(), nil)
-			actors.NewTopic[job]().Unsubscribe(r)
+	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+		const want = "nil, or was not made by this package"
+		a := addAndStart(t, rt, "a", jobRunner)
+		for _, zero := range []ref{nil, {}, new(actors.Group[int, job]).Ref(1), new(actors.Topic[job]).Ref} {
+			wantErrorText(t, zero.Tell(t.Context(), doNothing), want)
+			wantErrorText(t, zero.TryTell(t.Context(), doNothing), want)
+			wantErrorText(t, ask(t.Context(), zero, doNothing), want)
+			wantErrorText(t, zero.Start(t.Context()), want)
+			wantErrorText(t, zero.Stop(t.Context()), want)
+			wantErrorText(t, ask(t.Context(), a, recordEndOf(new(list[string]), zero)), want)
+			wantErrorText(t, actors.NewTopic[job]().Subscribe(zero), want)
+			equal(t, zero.Path(), "")
+			equal(t, zero.PID(), nil)
+			actors.NewTopic[job]().Unsubscribe(zero)
 		}
+		// These calls have no result, and must not panic.
 		actors.Reply[int]{}.Send(1)
 		actors.Reply[int]{}.Fail(nil)
 	})
 }
 
-func TestAContextThatIsNilOrNoActorsIsRefused(t *testing.T) {
-	inWorld(t, func(w *world) {
-		a := w.started(bare)
-		needOwner := []job{spawn(new(ref), "x", bare), lookup(new(ref), "a"), become(bare()), actors.Unstash,
-			after("x", 1, nothing), every("x", 1, nothing), cancel("x"), w.watch(a), actors.New(bare).Start}
-		for _, j := range needOwner {
-			w.fails(j, nil, "belongs to no component or actor")
+func TestAContextThatIsNilOrHasNoOwnerIsRefused(t *testing.T) {
+	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+		a := addAndStart(t, rt, "a", jobRunner)
+		needOwner := []job{
+			spawnInto(new(ref), "x", jobRunner),
+			func(ctx context.Context) error {
+				_, err := actors.Lookup[job](ctx, "a")
+				return err
+			},
+			func(ctx context.Context) error { return actors.Become(ctx, jobRunner()) },
+			actors.Unstash,
+			func(ctx context.Context) error { return actors.After(ctx, "x", time.Second, job(doNothing)) },
+			func(ctx context.Context) error { return actors.Every(ctx, "x", time.Second, job(doNothing)) },
+			func(ctx context.Context) error { return actors.Cancel(ctx, "x") },
+			recordEndOf(new(list[string]), a),
+			actors.New(jobRunner).Start,
 		}
-		for _, j := range append(needOwner, tell(a, nothing), ask(a, nothing), a.Stop) {
-			w.is(j(nil), nil, "the context is nil")
+		needNoOwner := []job{
+			func(ctx context.Context) error { return a.Tell(ctx, doNothing) },
+			func(ctx context.Context) error { return ask(ctx, a, doNothing) },
+			a.Stop,
+		}
+		for _, call := range needOwner {
+			wantErrorText(t, call(t.Context()), "belongs to no component or actor")
+		}
+		for _, call := range slices.Concat(needOwner, needNoOwner) {
+			wantErrorText(t, call(nil), "the context is nil")
 		}
 	})
 }
 
 func TestMistakesWithinAnActorAreNamed(t *testing.T) {
-	inWorld(t, func(w *world) {
-		floats := actors.NewGroup(func(float64) actors.Actor[job] { return bare() })
+	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+		failures := eventsOf[phases.Failed](rt)
+		floats := actors.NewGroup(func(float64) actors.Actor[job] { return jobRunner() })
 		topic := actors.NewTopic[job]()
-		w.rt.Add("floats", floats)
-		a := w.started(bare)
-		for _, c := range []struct {
-			mistake job
-			want    string
-		}{
-			{spawn(new(ref), "", bare), "empty"},
-			{spawn(new(ref), "a/b", bare), "slash"},
-			{spawn(new(ref), "a\nb", bare), `"a\nb" has a character that cannot be printed`},
-			{spawn(new(ref), "\x1b[2J", bare), `"\x1b[2J" has a character that cannot be printed`},
-			{spawn(new(ref), "x", nil), "is nil"},
-			{spawn(new(ref), "x", bare, actors.Capacity(0)), "Capacity"},
-			{become(nil), "the behaviour is nil"},
-			{become(actors.Func[job](nil)), "the behaviour is nil"},
-			{after("", 1, nothing), "the key is empty"},
-			{every("x", 0, nothing), "must be positive"},
-			{func(ctx context.Context) error { return actors.After(ctx, "x", time.Second, 7) }, "takes actors_test.job, not int"},
-			{func(ctx context.Context) error { return actors.Watch[job](ctx, a, nil) }, "is nil"},
-			{func(ctx context.Context) error { return actors.Respond(ctx, 1) }, "not a plain actor's request"},
-			{func(ctx context.Context) error { _, err := actors.Ask[job, int](ctx, a, nil); return err }, "is nil"},
-			{tell(floats.Ref(math.NaN()), nothing), "not equal to itself"},
-			{subscribe(topic, topic.Ref), "subscribe to itself"},
-			{actors.New(bare).Stop, "not been added"},
-		} {
-			w.fails(ask(a, c.mistake), nil, c.want)
-		}
-		w.do(tell(a, task(become(bare()))))
-		w.is(w.failed()[0].Err, nil, "a task cannot change its actor")
+		rt.Add("floats", floats)
+		a := addAndStart(t, rt, "a", jobRunner)
+
+		mustAsk(t, a, func(ctx context.Context) error {
+			spawn := func(name string, produce func() actors.Actor[job], opts ...actors.Option) error {
+				_, err := actors.Spawn(ctx, name, produce, opts...)
+				return err
+			}
+			wantErrorText(t, spawn("", jobRunner), "empty")
+			wantErrorText(t, spawn("a/b", jobRunner), "slash")
+			wantErrorText(t, spawn("a\nb", jobRunner), `"a\nb" has a character that cannot be printed`)
+			wantErrorText(t, spawn("\x1b[2J", jobRunner), `"\x1b[2J" has a character that cannot be printed`)
+			wantErrorText(t, spawn("x", nil), "is nil")
+			wantErrorText(t, spawn("x", jobRunner, actors.Capacity(0)), "Capacity")
+			wantErrorText(t, actors.Become[job](ctx, nil), "the behaviour is nil")
+			wantErrorText(t, actors.Become(ctx, actors.Func[job](nil)), "the behaviour is nil")
+			wantErrorText(t, actors.After(ctx, "", time.Second, job(doNothing)), "the key is empty")
+			wantErrorText(t, actors.Every(ctx, "x", 0, job(doNothing)), "must be positive")
+			wantErrorText(t, actors.After(ctx, "x", time.Second, 7), "takes actors_test.job, not int")
+			wantErrorText(t, actors.Watch[job](ctx, a, nil), "is nil")
+			wantErrorText(t, actors.Respond(ctx, 1), "not a plain actor's request")
+			_, err := actors.Ask[job, int](ctx, a, nil)
+			wantErrorText(t, err, "is nil")
+			wantErrorText(t, floats.Ref(math.NaN()).Tell(ctx, doNothing), "not equal to itself")
+			wantErrorText(t, topic.Subscribe(topic.Ref), "subscribe to itself")
+			wantErrorText(t, actors.New(jobRunner).Stop(ctx), "not been added")
+			return nil
+		})
+
+		mustTell(t, a, func(ctx context.Context) error {
+			return scope.Go(ctx, "task", func(ctx context.Context) error { return actors.Become(ctx, jobRunner()) })
+		})
+		wantErrorText(t, failures.all()[0].Err, "a task cannot change its actor")
 	})
 }
 
 func TestANilPointerAsAnErrorIsAPanicOfItsActor(t *testing.T) {
-	typedNil := func(context.Context) error { return (*fs.PathError)(nil) }
-	inWorld(t, func(w *world) {
+	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+		failures := eventsOf[phases.Failed](rt)
+		returnTypedNil := job(func(context.Context) error { return (*fs.PathError)(nil) })
+		a := addAndStart(t, rt, "a", jobRunner)
+
+		// The error comes from a message, from a task and from a timer's message.
+		wantErrorText(t, ask(t.Context(), a, returnTypedNil), "nil pointer")
+		mustAsk(t, a, func(ctx context.Context) error { return scope.Go(ctx, "task", returnTypedNil) })
+		mustAsk(t, a, func(ctx context.Context) error { return actors.After(ctx, "x", time.Nanosecond, returnTypedNil) })
+		advance(time.Second)
+		wantDeadLetters(t, rt, 1, "a", nil, "nil pointer")
+		equal(t, len(failures.all()), 3)
+
 		var child ref
-		a := w.started(bare)
-		w.fails(ask(a, typedNil), nil, "nil pointer")
-		w.do(ask(a, task(typedNil)), ask(a, after("x", 1, typedNil)), sleep(time.Second))
-		w.lost(1, "a", nil, "nil pointer")
-		equal(w, len(w.failed()), 3)
-		w.do(ask(a, spawn(&child, "child", hooks{stop: typedNil}.produce)))
-		w.fails(child.Stop, nil, "nil pointer")
+		mustAsk(t, a, spawnInto(&child, "child", hooks{stop: returnTypedNil}.produce))
+		wantErrorText(t, child.Stop(t.Context()), "nil pointer")
 	})
 }
 
 func TestACancellationHidesNoErrorThatIsJoinedToIt(t *testing.T) {
-	inWorld(t, func(w *world) {
-		w.started(hooks{stop: func(context.Context) error {
+	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+		addAndStart(t, rt, "a", hooks{stop: func(context.Context) error {
 			return fmt.Errorf("flush: %w", errors.Join(context.Canceled, errBoom))
 		}}.produce)
-		w.is(w.rt.ExpectFailure(), errBoom)
+		wantError(t, rt.ExpectFailure(), errBoom)
 	})
 }
 
 func TestUseAfterCloseIsRefused(t *testing.T) {
-	inWorld(t, func(w *world) {
-		var old context.Context
-		g, pool := w.group(w.noted), actors.NewPool(1, actors.ByLoad[job](), bare)
-		w.rt.Add("pool", pool)
-		a := w.started(hooks{start: func(ctx context.Context) error { old = ctx; return nil }}.produce)
-		w.do(w.rt.Close)
-		for _, r := range []ref{a, pool, g.Ref("x")} {
-			w.fails(tell(r, nothing), actors.ErrStopped)
-			w.fails(ask(r, nothing), actors.ErrStopped)
-			w.do(r.Stop)
+	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+		var endedCtx context.Context
+		g := addGroup(rt, "g", func(string) hooks { return hooks{} })
+		pool := actors.NewPool(1, actors.ByLoad[job](), jobRunner)
+		rt.Add("pool", pool)
+		a := addAndStart(t, rt, "a", hooks{start: func(ctx context.Context) error {
+			endedCtx = ctx
+			return nil
+		}}.produce)
+		mustDo(t, rt.Close)
+
+		for _, closed := range []ref{a, pool, g.Ref("x")} {
+			wantError(t, closed.Tell(t.Context(), doNothing), actors.ErrStopped)
+			wantError(t, ask(t.Context(), closed, doNothing), actors.ErrStopped)
+			mustDo(t, closed.Stop)
 		}
-		for _, j := range []job{spawn(new(ref), "x", bare), after("x", 1, nothing), become(bare()), task(nothing)} {
-			w.is(j(old), context.Canceled)
-		}
+		_, err := actors.Spawn(endedCtx, "x", jobRunner)
+		wantError(t, err, context.Canceled)
+		wantError(t, actors.After(endedCtx, "x", time.Second, job(doNothing)), context.Canceled)
+		wantError(t, actors.Become(endedCtx, jobRunner()), context.Canceled)
+		wantError(t, scope.Go(endedCtx, "task", doNothing), context.Canceled)
 	})
 }

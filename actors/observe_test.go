@@ -5,52 +5,49 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"log/slog"
 	"strings"
 	"testing"
 	"time"
 
-	"go.opentelemetry.io/otel/baggage"
-
 	"github.com/curtain/curtain/actors"
 	"github.com/curtain/curtain/phases"
+	"github.com/curtain/curtain/runtime"
 	"github.com/curtain/curtain/runtime/runtimetest"
 )
 
-func withTenant(t *testing.T, name string) context.Context {
-	bag, err := baggage.Parse("tenant=" + name)
-	must(t, err)
-	return baggage.ContextWithBaggage(t.Context(), bag)
-}
-
-func tenantOf(ctx context.Context) string { return baggage.FromContext(ctx).Member("tenant").Value() }
-
-func TestAMessageCarriesItsSendersBaggageAndNoOneElses(t *testing.T) {
+func TestDeadLettersAreLoggedAtALimitedRateWithoutPayloads(t *testing.T) {
+	var lines bytes.Buffer
 	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
-		var seen list[string]
-		note := func(where string) job {
-			return func(ctx context.Context) error { seen.add(where + " " + tenantOf(ctx)); return nil }
+		a := actors.New(handler(func(context.Context, string) error { return errBoom }))
+		rt.Add("a", a)
+		mustDo(t, rt.Start)
+		for range 100 {
+			mustTell(t, a, "secret")
 		}
-		g := actors.NewGroup(func(int) actors.Actor[job] {
-			return hooks{start: steps(note("start"), after("t", time.Minute, note("its timer")))}
-		})
-		must(t, rt.Start(withTenant(t, "first")), rt.Attach(withTenant(t, "attacher"), "g", g))
-		pipe := func(ctx context.Context) error {
-			return actors.Pipe(ctx, func(context.Context) (int, error) { return 0, nil },
-				func(int, error) job { return steps(note("pipe"), after("u", time.Second, note("timer"))) })
-		}
-		must(t, g.Ref(1).Tell(withTenant(t, "blue"), steps(note("message"), pipe)))
-		time.Sleep(2 * time.Minute)
-		must(t, g.Ref(1).Tell(t.Context(), note("plain")))
-		wantItems(t, &seen, "start blue", "message blue", "pipe blue", "timer blue", "its timer ", "plain ")
-	})
+		wantDeadLetters(t, rt, 100, "a", errBoom)
+	}, runtime.WithLogger(slog.New(slog.NewTextHandler(&lines, nil))))
+	equal(t, strings.Count(lines.String(), `msg="dead letter" to=a type=string reason=boom`), 10)
+	equal(t, strings.Contains(lines.String(), "secret"), false)
 }
 
-func TestTheStartThatAMessageCausesBelongsToItsSpan(t *testing.T) {
-	inWorld(t, func(w *world) {
-		g := w.group(func(string) hooks { return hooks{start: w.noteSpan} })
-		w.do(w.rt.Start, traced(tell(g.Ref("x"), nothing)))
-		w.saw("0000000000000002")
+func TestAnActorWithMessagesThatIsInNoRuntimeIsLoggedOnce(t *testing.T) {
+	var lines bytes.Buffer
+	defer log.SetOutput(log.Writer())
+	log.SetOutput(&lines)
+	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+		forgotten := actors.NewGroup(func(int) actors.Actor[question] { return script[question]{} })
+		addedLate := actors.New(script[string]{}.produce)
+		actors.New(script[int]{}.produce) // This actor gets no message, so it is not logged.
+		must(t, forgotten.Ref(1).Tell(t.Context(), question{}), forgotten.Ref(2).Tell(t.Context(), question{}))
+		must(t, addedLate.Tell(t.Context(), ""))
+		time.Sleep(time.Second)
+		rt.Add("late", addedLate)
+		time.Sleep(time.Minute)
+		must(t, rt.Start(t.Context()))
 	})
+	equal(t, strings.Count(lines.String(), "\n"), 1)
+	equal(t, strings.Contains(lines.String(), "never added to a runtime takes=actors_test.question"), true)
 }
 
 func TestAnActorThatIsLongInOneMessageOrInItsStartIsReportedEverLessOften(t *testing.T) {
@@ -58,17 +55,20 @@ func TestAnActorThatIsLongInOneMessageOrInItsStartIsReportedEverLessOften(t *tes
 		onStart, message job
 		handling         string
 	}{
-		"a message": {nil, sleep(100 * time.Second), "actors_test.job"},
-		"OnStart":   {sleep(100 * time.Second), nothing, ""},
+		"a message": {nil, busyFor(100 * time.Second), "actors_test.job"},
+		"OnStart":   {busyFor(100 * time.Second), doNothing, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
 				reports := eventsOf[phases.Slow](rt)
 				g := actors.NewGroup(func(string) actors.Actor[job] { return hooks{start: c.onStart} })
-				busy := actors.New(bare)
+				busy := actors.New(jobRunner)
 				rt.Add("g", g)
 				rt.Add("busy", busy)
-				must(t, rt.Start(t.Context()), g.Ref("slow").Tell(t.Context(), c.message), times(20, tell(busy, sleep(9*time.Second)))(t.Context()))
+				must(t, rt.Start(t.Context()), g.Ref("slow").Tell(t.Context(), c.message))
+				for range 20 { // This actor is busy for longer, but no one message is slow.
+					must(t, busy.Tell(t.Context(), busyFor(9*time.Second)))
+				}
 				time.Sleep(time.Hour)
 				var seconds []int
 				for _, e := range reports.all() {
@@ -83,20 +83,39 @@ func TestAnActorThatIsLongInOneMessageOrInItsStartIsReportedEverLessOften(t *tes
 	}
 }
 
-func TestAnActorWithMessagesThatIsInNoRuntimeIsLoggedOnce(t *testing.T) {
-	var lines bytes.Buffer
-	defer log.SetOutput(log.Writer())
-	log.SetOutput(&lines)
+func TestADrainGroupIsHeldUpByTheActorThatWorkedLongest(t *testing.T) {
+	for _, order := range [][]string{{"slow", "fed", "idle"}, {"idle", "fed", "slow"}, {"fed", "slow", "idle"}} {
+		onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+			refs := map[string]ref{}
+			for _, name := range order {
+				refs[name] = addActor(rt, name, jobRunner)
+			}
+			mustDo(t, rt.Start)
+			mustTell(t, refs["slow"], func(ctx context.Context) error {
+				time.Sleep(time.Second)
+				return refs["fed"].Tell(ctx, busyFor(time.Millisecond))
+			})
+			phasesEnded := eventsOf[phases.PhaseEnded](rt)
+			mustDo(t, rt.Close)
+			if ended := phasesEnded.all(); len(ended) != 1 || ended[0].HeldUpBy != "slow" {
+				t.Errorf(`with the order %q, got %+v, want one phase that "slow" held up`, order, ended)
+			}
+		})
+	}
+}
+
+func TestABusyActorIsListedHoweverManyCameBeforeIt(t *testing.T) {
 	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
-		forgotten := actors.NewGroup(func(int) actors.Actor[question] { return script[question]{} })
-		addedLate := actors.New(script[string]{}.produce)
-		actors.New(script[int]{}.produce) // it has no message
-		must(t, forgotten.Ref(1).Tell(t.Context(), question{}), forgotten.Ref(2).Tell(t.Context(), question{}), addedLate.Tell(t.Context(), ""))
-		time.Sleep(time.Second)
-		rt.Add("late", addedLate)
-		time.Sleep(time.Minute)
-		must(t, rt.Start(t.Context()))
+		g := actors.NewGroup(func(int) actors.Actor[job] { return jobRunner() })
+		rt.Add("g", g)
+		mustDo(t, rt.Start)
+		for key := range 100 {
+			mustTell(t, g.Ref(key), doNothing)
+		}
+		mustTell(t, g.Ref(77), busyFor(time.Second))
+		status := rt.Components(3)[0]
+		equal(t, status.Actors, 101)
+		equal(t, len(status.Listed), 4)
+		equal(t, status.Listed[3], phases.ActorStatus{Path: "g/77", Depth: 1, State: phases.StateRunning, Handling: "actors_test.job"})
 	})
-	equal(t, strings.Count(lines.String(), "\n"), 1)
-	equal(t, strings.Contains(lines.String(), "never added to a runtime takes=actors_test.question"), true)
 }

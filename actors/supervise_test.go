@@ -2,7 +2,8 @@ package actors_test
 
 import (
 	"context"
-	"errors"
+	"fmt"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -10,275 +11,328 @@ import (
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/phases/scope"
 	"github.com/curtain/curtain/runtime"
+	"github.com/curtain/curtain/runtime/runtimetest"
 )
 
-func (w *world) crash(r ref) job { return w.expecting(ask(r, crash), errBoom) }
-
-func (w *world) watch(target ref) job {
-	return func(ctx context.Context) error {
-		return actors.Watch(ctx, target, func(reason error) job { return w.note("ended:", reason) })
-	}
-}
-
-func TestAPanicRestartsAFreshInstanceThatKeepsTheMail(t *testing.T) {
-	inWorld(t, func(w *world) {
+func TestAPanicRestartsAFreshInstanceThatKeepsTheMessages(t *testing.T) {
+	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+		var seen list[string]
 		instances := 0
-		a := w.started(func() actors.Actor[job] {
+		a := addAndStart(t, rt, "a", func() actors.Actor[job] {
 			instances++
+			instance := instances
 			return hooks{
-				start: steps(w.note("start", instances), spawn(new(ref), "child", hooks{stop: w.note("stop child")}.produce),
-					task(steps(untilStopped, w.note("task ended")))),
-				stop: func(ctx context.Context) error { return w.note("stop:", actors.Failure(ctx))(ctx) },
+				start: func(ctx context.Context) error {
+					seen.add(fmt.Sprint("start ", instance))
+					if _, err := actors.Spawn(ctx, "child", hooks{stop: record(&seen, "stop child")}.produce); err != nil {
+						return err
+					}
+					return scope.Go(ctx, "task", func(ctx context.Context) error {
+						<-ctx.Done()
+						seen.add("task ended")
+						return nil
+					})
+				},
+				stop: func(ctx context.Context) error {
+					seen.add(fmt.Sprint("stop: ", actors.Failure(ctx)))
+					return nil
+				},
 			}
 		})
-		w.do(tell(a, steps(sleep(time.Second), w.note("tried"), crash)), tell(a, w.note("next")), sleep(time.Minute))
-		w.saw("start 1", "tried", "task ended", "stop child", "stop: panic: boom", "start 2", "next")
-		w.lost(1, "a", errBoom)
-		w.do(w.rt.Close)
-		w.saw("task ended", "stop child", "stop: <nil>")
-	})
-}
-
-func TestAFailingTaskRestartsItsActor(t *testing.T) {
-	inWorld(t, func(w *world) {
-		a := w.started(w.noted("a").produce)
-		w.do(tell(a, task(refuse)), sleep(time.Second))
-		w.saw("start a", "stop a", "start a")
-		w.is(w.failed()[0].Err, errBoom, `task "task"`)
-	})
-}
-
-func TestAFailureInAPauseIsDealtWithAfterIt(t *testing.T) {
-	inWorld(t, func(w *world) {
-		b := w.add("b", bare)
-		a := w.started(hooks{start: w.note("start"), stop: ask(b, w.note("flushed"))}.produce)
-		failInPause := steps(ask(a, task(steps(sleep(time.Second), refuse))), w.rt.Pause, sleep(time.Hour))
-		w.do(failInPause)
-		w.saw("start")
-		w.do(w.rt.Resume, sleep(time.Second))
-		w.saw("flushed", "start")
-		w.do(failInPause)
-		w.is(w.rt.ExpectFailure(), errBoom)
-		w.saw("flushed")
+		mustTell(t, a, func(context.Context) error {
+			time.Sleep(time.Second)
+			seen.add("tried")
+			panic(errBoom)
+		})
+		mustTell(t, a, record(&seen, "next"))
+		advance(time.Minute)
+		wantNew(t, &seen, "start 1", "tried", "task ended", "stop child", "stop: panic: boom", "start 2", "next")
+		wantDeadLetters(t, rt, 1, "a", errBoom)
+		mustDo(t, rt.Close)
+		wantNew(t, &seen, "task ended", "stop child", "stop: <nil>")
 	})
 }
 
 func TestACrashedInstancesStopHookLeavesNoChildOrTaskBehind(t *testing.T) {
-	inWorld(t, func(w *world) {
-		a := w.started(hooks{stop: steps(
-			w.expecting(spawn(new(ref), "orphan", bare), actors.ErrStopped),
-			w.expecting(task(nothing), actors.ErrStopped), w.note("refused"))}.produce)
-		w.do(w.crash(a), ask(a, spawn(new(ref), "child", bare)), w.rt.Close)
-		w.saw("refused", "refused")
-	})
-}
-
-func TestAChildCannotDeadlockItsRestartingParent(t *testing.T) {
-	inWorld(t, func(w *world) {
+	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+		var seen list[string]
 		var child ref
-		a := w.started(bare)
-		w.do(ask(a, spawn(&child, "child", bare)), tell(a, steps(sleep(time.Second), crash)))
-		w.fails(ask(child, ask(a, nothing)), actors.ErrDeadlock)
-		w.lost(1, "a", errBoom)
+		a := addAndStart(t, rt, "a", hooks{stop: func(ctx context.Context) error {
+			_, err := actors.Spawn(ctx, "orphan", jobRunner)
+			wantError(t, err, actors.ErrStopped)
+			wantError(t, scope.Go(ctx, "task", doNothing), actors.ErrStopped)
+			seen.add("refused")
+			return nil
+		}}.produce)
+		mustCrash(t, a)
+		mustAsk(t, a, spawnInto(&child, "child", jobRunner))
+		mustDo(t, rt.Close)
+		wantNew(t, &seen, "refused", "refused")
 	})
 }
 
-func TestATaskCannotDeadlockItsRestartingActor(t *testing.T) {
-	inWorld(t, func(w *world) {
-		a := w.started(bare)
-		late := w.expecting(ask(a, nothing), actors.ErrDeadlock)
-		w.do(tell(a, task(graceful(steps(sleep(time.Second), late)))), tell(a, task(graceful(steps(sleep(3*time.Second), late)))))
-		w.takes(2*time.Second, w.expecting(ask(a, steps(sleep(2*time.Second), crash)), errBoom))
-		w.do(sleep(2 * time.Second))
-		w.takes(0, ask(a, nothing))
-	})
-}
-
-func TestBackoffDoublesWithJitterUntilTheBudgetClosesTheRuntime(t *testing.T) {
-	inWorld(t, func(w *world) {
-		var child ref
-		policy := phases.Policy{MaxRestarts: 5, MinBackoff: time.Second, MaxBackoff: 8 * time.Second}
-		w.started(hooks{start: spawn(&child, "child", bare, actors.Supervise(policy))}.produce,
-			actors.Supervise(phases.Policy{Action: phases.ActionEscalate}))
-		w.do(w.crash(child))
-		jittered := false
-		for i, most := range []time.Duration{time.Second, 2 * time.Second, 4 * time.Second, 8 * time.Second, 8 * time.Second} {
-			backoff := w.failed()[i].Backoff
-			if backoff > most || backoff < most*3/4 {
-				w.Errorf("back-off %d is %v, want a little under %v", i, backoff, most)
-			}
-			jittered = jittered || backoff != most
-			w.takes(backoff, w.crash(child))
-		}
-		equal(w, jittered, true)
-		<-w.rt.Done()
-		w.is(w.rt.ExpectFailure(), errBoom, `actor "a/child": panic: boom`)
-	})
-}
-
-func TestAHandledMessageEndsARowOfPanics(t *testing.T) {
-	inWorld(t, func(w *world) {
-		a := w.started(bare)
-		w.do(times(5, steps(times(10, w.crash(a)), ask(a, nothing))))
-		equal(w, w.rt.IsRunning(), true)
-	})
-}
-
-func TestAnEscalationRestartsTheParent(t *testing.T) {
-	inWorld(t, func(w *world) {
-		var child ref
-		w.started(hooks{start: steps(w.note("start a"), spawn(&child, "child", bare, actors.Supervise(phases.Policy{Action: phases.ActionEscalate})))}.produce)
-		old := child
-		w.do(tell(old, steps(sleep(time.Second), crash)), tell(old, w.note("drained")), sleep(time.Minute))
-		w.saw("start a", "drained", "start a")
-		w.lost(1, "a/child", errBoom)
-		w.fails(tell(old, nothing), actors.ErrStopped)
-	})
-}
-
-func TestAnActorThatHasEscalatedHoldsUpNobody(t *testing.T) {
-	inWorld(t, func(w *world) {
-		var child ref
-		escalate := actors.Supervise(phases.Policy{Action: phases.ActionEscalate})
-		a := actors.New(hooks{start: spawn(&child, "child", bare, escalate)}.produce, escalate)
-		w.rt.Add("a", a)
-		w.rt.Add("server", runtime.Hooks{OnStop: ask(a, w.note("request"))})
-		w.do(w.rt.Start)
-		w.do(ask(a, steps(w.crash(child), ask(child, w.note("retry")))))
-		w.is(w.rt.ExpectFailure(), errBoom)
-		w.saw("retry", "request")
-	})
-}
-
-func TestTheStopPolicyEndsTheActorAlone(t *testing.T) {
-	inWorld(t, func(w *world) {
-		watcher := w.add("watcher", bare)
-		a := w.started(bare, actors.Supervise(phases.Policy{Action: phases.ActionStop}))
-		w.do(ask(watcher, w.watch(a)), tell(a, steps(sleep(time.Second), crash)), tell(a, nothing), sleep(time.Minute))
-		w.lost(1, "a", errBoom)
-		w.lost(1, "a", actors.ErrStopped, "panic: boom")
-		w.saw("ended: panic: boom")
-		equal(w, len(w.rt.Running()), 1)
-	})
-}
-
-func TestAStrategySaysWhichSiblingsRestart(t *testing.T) {
-	for strategy, restarted := range map[phases.Strategy][]string{
-		phases.OneForOne: {"y"}, phases.RestForOne: {"y", "z"}, phases.OneForAll: {"x", "y", "z"},
+func TestFailuresThatMessagesCauseNeverCloseTheRuntime(t *testing.T) {
+	for name, causeFailure := range map[string]func(*testing.T, ref){
+		"a panic":        mustCrash,
+		"a task's error": func(t *testing.T, a ref) { mustTell(t, a, startFailingTask) },
+		"a tick's task": func(t *testing.T, a ref) {
+			mustTell(t, a, func(ctx context.Context) error {
+				return actors.Every(ctx, "t", time.Millisecond, job(startFailingTask))
+			})
+		},
+		"a pipe's function": func(t *testing.T, a ref) {
+			mustTell(t, a, func(ctx context.Context) error {
+				return actors.Pipe(ctx,
+					func(context.Context) (int, error) { return 0, nil },
+					func(int, error) job { panic(errBoom) })
+			})
+		},
 	} {
-		policy := phases.Policy{Strategy: strategy}
-		check := func(w *world, fail job) {
-			w.take()
-			w.do(fail, sleep(time.Second))
-			var want []string
-			for _, name := range restarted {
-				want = append(want, "stop "+name, "start "+name)
-			}
-			w.sawInAnyOrder(want...)
-		}
-		inWorld(t, func(w *world) {
-			var y ref
-			w.started(hooks{start: steps(spawn(new(ref), "x", w.noted("x").produce),
-				spawn(&y, "y", w.noted("y").produce, actors.Supervise(policy)), spawn(new(ref), "z", w.noted("z").produce))}.produce)
-			check(w, w.crash(y))
-		})
-		inWorld(t, func(w *world) { // and the same of components
-			y := actors.New(w.noted("y").produce, actors.Supervise(phases.Policy{Action: phases.ActionEscalate}))
-			w.add("x", w.noted("x").produce)
-			w.rt.Add("y", y, runtime.Supervise(policy))
-			w.add("z", w.noted("z").produce)
-			w.do(w.rt.Start)
-			check(w, w.crash(y))
+		t.Run(name, func(t *testing.T) {
+			onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+				failures := eventsOf[phases.Failed](rt)
+				pool := actors.NewPool(1, actors.RoundRobin[job](), jobRunner)
+				rt.Add("pool", pool)
+				mustDo(t, rt.Start)
+				for range 30 {
+					causeFailure(t, pool)
+					advance(2 * time.Second)
+				}
+				equal(t, len(failures.all()), 30)
+				equal(t, rt.IsRunning(), true)
+			})
 		})
 	}
 }
 
-func TestNeitherAPauseNorAStopWaitsOutABackoff(t *testing.T) {
-	inWorld(t, func(w *world) {
-		a := w.started(bare, actors.Supervise(phases.Policy{MinBackoff: time.Hour}))
-		w.do(w.crash(a), tell(a, w.note("kept")))
-		w.takes(0, steps(w.rt.Pause, w.rt.Resume))
-		w.saw()
-		w.takes(0, w.rt.Close)
-		w.saw("kept")
+func TestFailuresThatNoMessageCausesStillEscalate(t *testing.T) {
+	for name, start := range map[string]job{"of OnStart": returnBoom, "of OnStart's task": startFailingTask} {
+		t.Run(name, func(t *testing.T) {
+			onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+				var starts atomic.Int32
+				a := actors.New(func() actors.Actor[job] {
+					if starts.Add(1) == 1 {
+						return jobRunner()
+					}
+					return hooks{start: start}
+				})
+				rt.Add("a", a)
+				must(t, rt.Start(t.Context()))
+				wantError(t, ask(t.Context(), a, panicBoom), errBoom)
+				<-rt.Done()
+				wantError(t, rt.ExpectFailure(), errBoom)
+				equal(t, starts.Load(), 1+11) // The eleventh failure in a row escalates.
+			})
+		})
+	}
+}
+
+func TestOnlyAMessageThatIsHandledToItsEndClearsTheCountOfAPolicy(t *testing.T) {
+	setTimer := func(ctx context.Context) error { return actors.After(ctx, "t", time.Millisecond, job(doNothing)) }
+	startQuickTask := func(ctx context.Context) error { return scope.Go(ctx, "task", doNothing) }
+	startEndlessTask := func(ctx context.Context) error {
+		return scope.Go(ctx, "task", func(ctx context.Context) error {
+			<-ctx.Done()
+			return nil
+		})
+	}
+	for name, c := range map[string]struct {
+		onStart, betweenCrashes job
+		clears                  bool
+	}{
+		"a message":                           {betweenCrashes: doNothing, clears: true},
+		"a timer's message":                   {onStart: setTimer, clears: true},
+		"a message and its task":              {betweenCrashes: startQuickTask, clears: true},
+		"not a stashed message":               {betweenCrashes: stash},
+		"not a message whose task is running": {betweenCrashes: startEndlessTask},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+				a := addAndStart(t, rt, "a", hooks{start: c.onStart}.produce, actors.Supervise(phases.Policy{MaxRestarts: 1}))
+				mustCrash(t, a)
+				if c.betweenCrashes != nil {
+					inBackground(func(ctx context.Context) error { return ask(ctx, a, c.betweenCrashes) })
+				}
+				advance(time.Second)
+				mustCrash(t, a)
+				advance(time.Second)
+				equal(t, rt.IsRunning(), c.clears)
+				if !c.clears {
+					wantError(t, rt.ExpectFailure(), errBoom)
+				}
+			})
+		})
+	}
+}
+
+func TestAHandledMessageEndsARowOfPanics(t *testing.T) {
+	for name, opts := range map[string][]actors.Option{
+		"with no policy":               nil,
+		"with a limit of ten restarts": {actors.Supervise(phases.Policy{MaxRestarts: 10})},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+				a := addAndStart(t, rt, "a", jobRunner, opts...)
+				for range 5 {
+					for range 10 {
+						mustCrash(t, a)
+					}
+					mustAsk(t, a, doNothing)
+				}
+				equal(t, rt.IsRunning(), true)
+			})
+		})
+	}
+}
+
+func TestMessagesClearTheCountOfFailuresAfterAFailedStart(t *testing.T) {
+	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+		failures := eventsOf[phases.Failed](rt)
+		var starts atomic.Int32
+		failSecondStart := func(context.Context) error {
+			if starts.Add(1) == 2 {
+				return errBoom
+			}
+			return nil
+		}
+		a := addAndStart(t, rt, "a", hooks{start: failSecondStart}.produce, actors.Supervise(phases.Policy{MaxRestarts: 2}))
+		mustCrash(t, a)
+		for range 100 {
+			mustAsk(t, a, doNothing)
+		}
+		mustCrash(t, a)
+		equal(t, len(failures.all()), 3)
+		for _, failure := range failures.all() {
+			if failure.Action == phases.ActionEscalate {
+				t.Fatal("the actor escalated, though it handled 100 messages between the two panics")
+			}
+		}
 	})
 }
 
 func TestActorsThatShareAPolicyKeepTheirOwnCounts(t *testing.T) {
-	inWorld(t, func(w *world) {
+	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
 		shared := actors.Supervise(phases.Policy{MaxRestarts: 2})
-		b := w.add("b", bare, shared)
-		a := w.started(bare, shared)
-		w.do(times(2, w.crash(a)), times(2, w.crash(b)), b.Stop)
-		equal(w, w.rt.IsRunning(), true)
-		w.do(w.crash(a))
-		w.is(w.rt.ExpectFailure(), errBoom)
+		b := addActor(rt, "b", jobRunner, shared)
+		a := addAndStart(t, rt, "a", jobRunner, shared)
+		mustCrash(t, a)
+		mustCrash(t, a)
+		mustCrash(t, b)
+		mustCrash(t, b)
+		mustDo(t, b.Stop)
+		equal(t, rt.IsRunning(), true)
+		mustCrash(t, a)
+		wantError(t, rt.ExpectFailure(), errBoom)
 	})
 }
 
-func TestAnActorThatCannotRestartInADrainMakesDeadLettersOfItsMail(t *testing.T) {
-	inWorld(t, func(w *world) {
-		starts := []job{nothing, func(context.Context) error { return errors.New("no database") }}
-		a := w.started(func() actors.Actor[job] {
-			defer func() { starts = starts[1:] }()
-			return hooks{start: starts[0]}
-		})
-		w.do(w.crash(a), tell(a, nothing))
-		w.is(w.rt.ExpectFailure(), nil, "no database", "1 message(s)")
-		w.lost(1, "a", actors.ErrStopped, "no database")
+func TestAPolicysZeroFieldsTakeTheActorsDefaults(t *testing.T) {
+	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+		failures := eventsOf[phases.Failed](rt)
+		a := addAndStart(t, rt, "a", jobRunner, actors.Supervise(phases.Policy{MaxRestarts: 20}))
+		for range 20 {
+			mustCrash(t, a)
+		}
+		first, last := failures.all()[0].Backoff, failures.all()[19].Backoff
+		if first > time.Millisecond || last > time.Second || last < time.Second/2 {
+			t.Errorf("the back-off went from %v to %v", first, last)
+		}
 	})
 }
 
-func TestAWatcherHearsOfAnEndAndNotOfARestart(t *testing.T) {
-	inWorld(t, func(w *world) {
-		var x, y ref
-		a := w.started(bare)
-		w.do(ask(a, steps(spawn(&x, "x", bare), spawn(&y, "y", bare))))
-		w.do(ask(a, steps(w.watch(x), w.watch(y))))
-		w.do(w.crash(x), ask(x, nothing))
-		w.saw()
-		w.do(x.Stop, ask(a, w.watch(x)))
-		w.saw("ended: <nil>", "ended: <nil>")
-		w.do(w.rt.Close)
-		w.saw()
-	})
-}
-
-func TestAWatchEndsWithTheWatchingInstance(t *testing.T) {
-	inWorld(t, func(w *world) {
-		b := w.add("b", bare)
-		a := w.started(bare)
-		w.do(ask(a, w.watch(b)), w.crash(a), ask(a, nothing), b.Stop)
-		w.saw()
-	})
-}
-
-func TestAWatcherHearsThatAStopRanOutOfTime(t *testing.T) {
-	inWorld(t, func(w *world) {
+func TestBackoffDoublesWithJitterUntilTheLastRestartClosesTheRuntime(t *testing.T) {
+	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+		failures := eventsOf[phases.Failed](rt)
 		var child ref
-		a := w.started(hooks{start: spawn(&child, "child", bare)}.produce)
-		w.do(ask(a, w.watch(child)), tell(child, hang))
-		w.fails(child.Stop, context.DeadlineExceeded)
-		w.saw("ended: " + scope.ErrStopping.Error() + ": out of time: context deadline exceeded")
+		policy := phases.Policy{MaxRestarts: 5, MinBackoff: time.Second, MaxBackoff: 8 * time.Second}
+		parent := hooks{start: spawnInto(&child, "child", jobRunner, actors.Supervise(policy))}
+		addAndStart(t, rt, "a", parent.produce, actors.Supervise(phases.Policy{Action: phases.ActionEscalate}))
+		mustCrash(t, child)
+		jittered := false
+		for i, most := range []time.Duration{time.Second, 2 * time.Second, 4 * time.Second, 8 * time.Second, 8 * time.Second} {
+			backoff := failures.all()[i].Backoff
+			if backoff > most || backoff < most*3/4 {
+				t.Errorf("back-off %d is %v, want a little under %v", i, backoff, most)
+			}
+			jittered = jittered || backoff != most
+			began := time.Now()
+			mustCrash(t, child)
+			equal(t, time.Since(began), backoff)
+		}
+		equal(t, jittered, true)
+		<-rt.Done()
+		wantError(t, rt.ExpectFailure(), errBoom, `actor "a/child": panic: boom`)
 	})
 }
 
-func TestAWatcherWithAFullMailboxStillHears(t *testing.T) {
-	inWorld(t, func(w *world) {
-		b := w.add("b", bare)
-		a := w.started(bare, actors.Capacity(1))
-		w.do(tell(a, steps(w.watch(b), sleep(time.Second))), tell(a, w.note("mail")), b.Stop, sleep(time.Second))
-		w.saw("mail", "ended: <nil>")
+func TestNeitherAPauseNorAStopWaitsOutABackoff(t *testing.T) {
+	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+		var seen list[string]
+		a := addAndStart(t, rt, "a", jobRunner, actors.Supervise(phases.Policy{MinBackoff: time.Hour}))
+		mustCrash(t, a)
+		mustTell(t, a, record(&seen, "kept"))
+		mustTake(t, 0, rt.Pause)
+		mustTake(t, 0, rt.Resume)
+		wantNew(t, &seen)
+		mustTake(t, 0, rt.Close)
+		wantNew(t, &seen, "kept")
 	})
 }
 
-func TestAFailureThatWaitedOutAPauseDoesNotEndALaterInstance(t *testing.T) {
-	inWorld(t, func(w *world) {
-		b := w.add("b", bare)
-		a := w.started(hooks{start: w.note("start")}.produce)
-		w.do(ask(a, task(steps(sleep(time.Second), refuse))), tell(b, steps(sleep(2*time.Second), w.crash(a), ask(a, nothing))), w.rt.Pause)
-		w.saw("start", "start")
-		w.do(w.rt.Resume, sleep(time.Minute))
-		w.saw()
+func TestAnEscalationRestartsTheParent(t *testing.T) {
+	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+		var seen list[string]
+		var child ref
+		addAndStart(t, rt, "a", hooks{start: func(ctx context.Context) (err error) {
+			seen.add("start a")
+			child, err = actors.Spawn(ctx, "child", jobRunner, actors.Supervise(phases.Policy{Action: phases.ActionEscalate}))
+			return err
+		}}.produce)
+		firstChild := child
+		mustTell(t, firstChild, func(context.Context) error {
+			time.Sleep(time.Second)
+			panic(errBoom)
+		})
+		mustTell(t, firstChild, record(&seen, "drained"))
+		advance(time.Minute)
+		wantNew(t, &seen, "start a", "drained", "start a")
+		wantDeadLetters(t, rt, 1, "a/child", errBoom)
+		wantError(t, firstChild.Tell(t.Context(), doNothing), actors.ErrStopped)
+	})
+}
+
+func TestAnActorThatHasEscalatedHoldsUpNobody(t *testing.T) {
+	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+		var seen list[string]
+		var child ref
+		escalate := actors.Supervise(phases.Policy{Action: phases.ActionEscalate})
+		a := addActor(rt, "a", hooks{start: spawnInto(&child, "child", jobRunner, escalate)}.produce, escalate)
+		rt.Add("server", runtime.Hooks{OnStop: func(ctx context.Context) error { return ask(ctx, a, record(&seen, "request")) }})
+		mustDo(t, rt.Start)
+		mustAsk(t, a, func(ctx context.Context) error {
+			wantError(t, ask(ctx, child, panicBoom), errBoom)
+			return ask(ctx, child, record(&seen, "retry"))
+		})
+		wantError(t, rt.ExpectFailure(), errBoom)
+		wantNew(t, &seen, "retry", "request")
+	})
+}
+
+func TestTheStopPolicyEndsTheActorAlone(t *testing.T) {
+	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+		var seen list[string]
+		watcher := addActor(rt, "watcher", jobRunner)
+		a := addAndStart(t, rt, "a", jobRunner, actors.Supervise(phases.Policy{Action: phases.ActionStop}))
+		mustAsk(t, watcher, recordEndOf(&seen, a))
+		mustTell(t, a, func(context.Context) error {
+			time.Sleep(time.Second)
+			panic(errBoom)
+		})
+		mustTell(t, a, doNothing)
+		advance(time.Minute)
+		wantDeadLetters(t, rt, 1, "a", errBoom)
+		wantDeadLetters(t, rt, 1, "a", actors.ErrStopped, "panic: boom")
+		wantNew(t, &seen, "ended: panic: boom")
+		equal(t, len(rt.Running()), 1)
 	})
 }

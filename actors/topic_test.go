@@ -14,6 +14,7 @@ import (
 	"github.com/curtain/curtain/runtime/runtimetest"
 )
 
+// listener returns the producer of an actor that adds each message to a list, after a delay.
 func listener(heard *list[int], takes time.Duration) func() actors.Actor[int] {
 	return handler(func(_ context.Context, n int) error {
 		time.Sleep(takes)
@@ -22,10 +23,51 @@ func listener(heard *list[int], takes time.Duration) func() actors.Actor[int] {
 	})
 }
 
+// publishUpTo publishes the numbers from 0 to n-1.
 func publishUpTo(t *testing.T, topic *actors.Topic[int], n int) {
+	t.Helper()
 	for i := range n {
 		must(t, topic.Tell(t.Context(), i))
 	}
+}
+
+func TestATopicTellsEachSubscriberOnce(t *testing.T) {
+	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+		var seen list[string]
+		var child ref
+		topic := actors.NewTopic[job]()
+		rt.Add("topic", topic)
+		g := addGroup(rt, "g", func(string) hooks { return hooks{} })
+		a := addAndStart(t, rt, "a", hooks{start: spawnInto(&child, "child", jobRunner)}.produce)
+		for range 2 {
+			must(t, topic.Subscribe(a), topic.Subscribe(child), topic.Subscribe(g.Ref("x")))
+		}
+		mustTell(t, topic.Ref, recordPath(&seen))
+		wantNewInAnyOrder(t, &seen, "a", "a/child", "g/x")
+
+		topic.Unsubscribe(g.Ref("x"))
+		mustDo(t, child.Stop)
+		mustDo(t, rt.Pause)
+		mustTell(t, topic.Ref, recordPath(&seen))
+		mustTell(t, topic.Ref, recordPath(&seen))
+		wantNew(t, &seen)
+		mustDo(t, rt.Close)
+		wantNew(t, &seen, "a", "a")
+	})
+}
+
+func TestWhatASubscriberRefusesIsItsDeadLetter(t *testing.T) {
+	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+		topic := actors.NewTopic[job]()
+		rt.Add("topic", topic)
+		slow := addAndStart(t, rt, "slow", jobRunner, actors.Capacity(1), actors.WhenFull(actors.Refuse))
+		must(t, topic.Subscribe(slow))
+		mustTell(t, slow, busyFor(time.Second))
+		for range 3 {
+			mustTell(t, topic.Ref, doNothing)
+		}
+		wantDeadLetters(t, rt, 2, "slow", actors.ErrFull)
+	})
 }
 
 func TestATopicsBacklogReachesASubscriberThatStopsFirst(t *testing.T) {
@@ -42,7 +84,7 @@ func TestATopicsBacklogReachesASubscriberThatStopsFirst(t *testing.T) {
 			rt.Add("a", a, runtime.Phase(phases.Ingress))
 			must(t, topic.Subscribe(a))
 		},
-		"a key of a group in one": func(rt *runtimetest.Runtime, produce func() actors.Actor[int], topic *actors.Topic[int]) {
+		"a member of a group in a higher phase": func(rt *runtimetest.Runtime, produce func() actors.Actor[int], topic *actors.Topic[int]) {
 			g := actors.NewGroup(func(int) actors.Actor[int] { return produce() }, small)
 			rt.Add("g", g, runtime.Phase(phases.Ingress))
 			must(t, topic.Subscribe(g.Ref(1)))
@@ -71,7 +113,8 @@ func TestUnsubscribeFreesATopicAndLosesNothingThatItHadAccepted(t *testing.T) {
 		rt.Add("slow", slow)
 		rt.Add("quick", quick)
 		rt.Add("topic", topic)
-		must(t, topic.Subscribe(slow), topic.Subscribe(quick), rt.Start(t.Context()), rt.Hold(t.Context(), "offline", pause.Only("slow")))
+		must(t, topic.Subscribe(slow), topic.Subscribe(quick))
+		must(t, rt.Start(t.Context()), rt.Hold(t.Context(), "offline", pause.Only("slow")))
 		publishUpTo(t, topic, 10)
 		synctest.Wait()
 		topic.Unsubscribe(slow)
@@ -82,7 +125,7 @@ func TestUnsubscribeFreesATopicAndLosesNothingThatItHadAccepted(t *testing.T) {
 	})
 }
 
-func TestASubscriberThatComesBackGetsEachMessageOfItsTimeOnce(t *testing.T) {
+func TestASubscriberGetsOnlyWhatWasPublishedWhileItWasSubscribed(t *testing.T) {
 	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
 		var heard list[int]
 		topic, a := actors.NewTopic[int](), actors.New(listener(&heard, 0))
@@ -104,8 +147,11 @@ func TestAMemberThatSubscribesItselfIsWokenAfterPassivation(t *testing.T) {
 		topic := actors.NewTopic[int]()
 		users := actors.NewGroup(func(string) actors.Actor[int] {
 			return script[int]{
-				start:   func(ctx context.Context) error { return topic.Subscribe(actors.Self[int](ctx)) },
-				receive: listener(&heard, 0)().Receive,
+				start: func(ctx context.Context) error { return topic.Subscribe(actors.Self[int](ctx)) },
+				receive: func(_ context.Context, n int) error {
+					heard.add(n)
+					return nil
+				},
 			}
 		})
 		rt.Add("users", users)

@@ -2,8 +2,6 @@ package actors_test
 
 import (
 	"context"
-	"errors"
-	"log/slog"
 	goruntime "runtime"
 	"strconv"
 	"testing"
@@ -14,13 +12,13 @@ import (
 	"github.com/curtain/curtain/runtime"
 )
 
-// growsLinearly runs a scenario at two sizes, and compares the bytes that its
-// measured part allocates. Unlike time, those do not depend on the machine's load.
-func growsLinearly(t *testing.T, scenario func(t *testing.T, rt *runtime.Runtime, n int) (measured func())) {
+// wantLinearGrowth runs a scenario at two sizes, and compares the bytes that the scenario's
+// measured part allocates. Unlike times, those bytes do not depend on the machine's load.
+func wantLinearGrowth(t *testing.T, scenario func(t *testing.T, rt *runtime.Runtime, n int) (measured func())) {
 	var bytes [2]uint64
 	for i, n := range []int{300, 3000} {
 		synctest.Test(t, func(t *testing.T) {
-			rt := runtime.New(runtime.WithLogger(slog.New(slog.DiscardHandler)))
+			rt := newSilentRuntime()
 			defer rt.Close(t.Context())
 			measured := scenario(t, rt, n)
 			synctest.Wait()
@@ -37,45 +35,50 @@ func growsLinearly(t *testing.T, scenario func(t *testing.T, rt *runtime.Runtime
 }
 
 func TestLookingUpAndSpawningIsLinear(t *testing.T) {
-	growsLinearly(t, func(t *testing.T, rt *runtime.Runtime, n int) func() {
-		parent := actors.New(bare)
+	wantLinearGrowth(t, func(t *testing.T, rt *runtime.Runtime, n int) func() {
+		parent := actors.New(jobRunner)
 		rt.Add("parent", parent)
 		must(t, rt.Start(t.Context()))
 		return func() {
 			for i := range n {
 				name := strconv.Itoa(i)
-				equal(t, ask(parent, lookup(new(ref), "parent/"+name))(t.Context()) != nil, true)
-				must(t, ask(parent, spawn(new(ref), name, bare))(t.Context()))
+				_, err := lookupFrom[job](parent, "parent/"+name)
+				wantErrorText(t, err, "no actor has that path")
+				must(t, ask(t.Context(), parent, spawnInto(new(ref), name, jobRunner)))
 			}
 		}
 	})
 }
 
 func TestHooksThatFailAreLinear(t *testing.T) {
-	growsLinearly(t, func(t *testing.T, rt *runtime.Runtime, n int) func() {
-		g := actors.NewGroup(func(int) actors.Actor[job] { return hooks{pause: refuse, stop: refuse} })
+	wantLinearGrowth(t, func(t *testing.T, rt *runtime.Runtime, n int) func() {
+		g := actors.NewGroup(func(int) actors.Actor[job] { return hooks{pause: returnBoom, stop: returnBoom} })
 		rt.Add("g", g)
 		must(t, rt.Start(t.Context()))
 		for key := range n {
-			must(t, g.Ref(key).Tell(t.Context(), nothing))
+			must(t, g.Ref(key).Tell(t.Context(), doNothing))
 		}
 		return func() {
 			for _, err := range []error{rt.Pause(t.Context()), rt.Close(t.Context())} {
-				equal(t, errors.Is(err, errBoom) && len(err.Error()) > n, true)
+				wantError(t, err, errBoom)
+				equal(t, len(err.Error()) > n, true) // Making the error's text is part of what is measured.
 			}
 		}
 	})
 }
 
 func TestAPauseAmongForwardedAsksIsLinear(t *testing.T) {
-	growsLinearly(t, func(t *testing.T, rt *runtime.Runtime, n int) func() {
+	wantLinearGrowth(t, func(t *testing.T, rt *runtime.Runtime, n int) func() {
 		store := actors.New(handler(echo))
 		front := actors.New(handler(func(ctx context.Context, q question) error {
 			time.Sleep(time.Microsecond)
 			return store.Tell(ctx, q)
 		}))
 		g := actors.NewGroup(func(int) actors.Actor[int] {
-			return actors.Func[int](func(ctx context.Context, _ int) error { _, err := askText(ctx, front, ""); return err })
+			return actors.Func[int](func(ctx context.Context, _ int) error {
+				_, err := askText(ctx, front, "")
+				return err
+			})
 		})
 		rt.Add("store", store)
 		rt.Add("front", front)
@@ -89,13 +92,13 @@ func TestAPauseAmongForwardedAsksIsLinear(t *testing.T) {
 }
 
 func TestKeysThatAllPrintAlikeAreLinear(t *testing.T) {
-	growsLinearly(t, func(t *testing.T, rt *runtime.Runtime, n int) func() {
-		g := actors.NewGroup(func(weekday) actors.Actor[job] { return bare() })
+	wantLinearGrowth(t, func(t *testing.T, rt *runtime.Runtime, n int) func() {
+		g := actors.NewGroup(func(weekday) actors.Actor[job] { return jobRunner() })
 		rt.Add("g", g)
 		must(t, rt.Start(t.Context()))
 		return func() {
 			for key := range weekday(n) {
-				must(t, ask(g.Ref(key), nothing)(t.Context()))
+				must(t, ask(t.Context(), g.Ref(key), doNothing))
 			}
 		}
 	})
