@@ -190,3 +190,27 @@ func TestAMessageAcceptedAtTheLastMomentStillHasWhatItNeedsStarted(t *testing.T)
 		rt.expectCalls("start db, db is up, handle ledger, stop db")
 	}, runtime.WithTracerProvider(sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))))
 }
+
+func TestABudgetKeepsTimeForAHeldActorThatGetsAMessageDuringTheStop(t *testing.T) {
+	onFakeTime(t, func(rt *testRuntime) {
+		held := newWorker()
+		rt.Add("held", held)
+		rt.add("hung", hooks{"stop": func(ctx context.Context) error {
+			check.NoError(rt.t, held.Tell(ctx, rt.recordsThen("handle", sleeps(100*ms))))
+			return rt.hangs(ctx)
+		}}, runtime.NotPauseable())
+		rt.setUp(rt.hold(), rt.Start)
+
+		check.Equal(rt.t, "the error", rt.runTaking(4100*ms, rt.Close).Error(), `stop "hung" (phase default): still running after 4s`)
+		rt.expectCalls("stop hung, handle")
+	}, runtime.WithShutdownBudget(5*time.Second))
+}
+
+func TestAHeldActorWhoseTurnHasPassedTakesNoneOfTheLastStepsTime(t *testing.T) {
+	onFakeTime(t, func(rt *testRuntime) {
+		rt.add("last", hooks{"stop": sleeps(4900 * ms)}, runtime.NotPauseable())
+		rt.Add("held", newWorker())
+		rt.setUp(rt.hold(), rt.Start)
+		rt.mustTake(4900*ms, rt.Close)
+	}, runtime.WithShutdownBudget(5*time.Second))
+}

@@ -178,6 +178,7 @@ func (op *operation) stop(members []*member) error {
 		if p.reviver == nil {
 			return p.run()
 		}
+		p.reviver.reserveTime(members)
 		p.reviver.reviveForMessages()
 		err := p.run()
 		return errors.Join(p.reviver.err, err)

@@ -20,10 +20,23 @@ type reviver struct {
 	followed map[*plan.Step[*member]]bool // the steps whose successors have been seen
 	allSeen  int                          // how many stages at the end of the plan have been seen whole
 	problem  error                        // why not everything could be started
+	reserved map[*member]bool             // counted among the budget's calls until their turn
 }
 
 func newReviver(stop *pass) *reviver {
-	return &reviver{stop: stop, seen: map[*member]bool{}, followed: map[*plan.Step[*member]]bool{}}
+	return &reviver{stop: stop, seen: map[*member]bool{}, followed: map[*plan.Step[*member]]bool{}, reserved: map[*member]bool{}}
+}
+
+// reserveTime counts a call for each actor that a hold has kept from starting.
+// Until its turn such an actor may get a message, and must then be started and
+// stopped, so no step before it may use the whole budget.
+func (v *reviver) reserveTime(members []*member) {
+	for _, m := range members {
+		if m.isPaused() && !m.needsStop() {
+			v.reserved[m] = true
+			v.stop.op.budget.calls.Add(1)
+		}
+	}
 }
 
 // reviveForMessages revives for each paused actor that has messages. That cannot wait
@@ -40,6 +53,9 @@ func (v *reviver) reviveForMessages() {
 func (v *reviver) reviveForTurn(stage, step int) {
 	v.reviveIf(stage, step, (*member).hasWorkLeft)
 	v.unseen(v.peersAt(stage, step)...)
+	if v.reserved[v.stop.stages[stage].Steps[step].Member] {
+		v.stop.op.budget.calls.Add(-1)
+	}
 }
 
 // reviveIf starts what stops after a step, if its member or one of its peers is paused and in need.
