@@ -193,16 +193,16 @@ func TestAMessageAcceptedAtTheLastMomentStillHasWhatItNeedsStarted(t *testing.T)
 
 func TestABudgetKeepsTimeForAHeldActorThatGetsAMessageDuringTheStop(t *testing.T) {
 	onFakeTime(t, func(rt *testRuntime) {
-		held := newWorker()
+		held := newWorkerWithStop(rt.recordsThen("save", sleeps(100*ms)))
 		rt.Add("held", held)
 		rt.add("hung", hooks{"stop": func(ctx context.Context) error {
-			check.NoError(rt.t, held.Tell(ctx, rt.recordsThen("handle", sleeps(100*ms))))
+			check.NoError(rt.t, held.Tell(ctx, rt.records("handle")))
 			return rt.hangs(ctx)
 		}}, runtime.NotPauseable())
 		rt.setUp(rt.hold(), rt.Start)
 
 		check.Equal(rt.t, "the error", rt.runTaking(4100*ms, rt.Close).Error(), `stop "hung" (phase default): still running after 4s`)
-		rt.expectCalls("stop hung, handle")
+		rt.expectCalls("stop hung, handle, save")
 	}, runtime.WithShutdownBudget(5*time.Second))
 }
 

@@ -188,6 +188,30 @@ func TestALatePauseAndTheStopBehindItKeepTheirOwnErrors(t *testing.T) {
 	}, runtime.WithStopTimeout(time.Second))
 }
 
+// A call's context is cancelled only once its straggler has been explained, which takes time.
+func TestAStopThatBeginsJustAfterItsDeadlineGetsANewTimeout(t *testing.T) {
+	onFakeTime(t, func(rt *testRuntime) {
+		slowToPause := rt.newPauser("p", hooks{"pause": sleeps(2060 * ms), "stop": func(ctx context.Context) error {
+			deadline, _ := ctx.Deadline()
+			check.Equal(rt.t, "the time that Stop has", time.Until(deadline), time.Second)
+			return nil
+		}})
+		rt.Add("p", explainingPauser{slowToPause, func() string { time.Sleep(50 * ms); return "" }})
+		rt.setUp(rt.Start)
+
+		check.ErrorIs(rt.t, rt.Pause(rt.ctx), context.DeadlineExceeded)
+		check.ErrorIs(rt.t, rt.Stop(rt.ctx), context.DeadlineExceeded)
+		rt.expectCalls("pause p, stop p")
+	}, runtime.WithStopTimeout(time.Second))
+}
+
+type explainingPauser struct {
+	pauser
+	explain func() string
+}
+
+func (p explainingPauser) Explain() string { return p.explain() }
+
 func TestTheEnvironmentWinsOverTheCode(t *testing.T) {
 	for _, name := range []string{"CURTAIN_STOP_TIMEOUT", "CURTAIN_SHUTDOWN_BUDGET"} {
 		t.Run(name, func(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"runtime/pprof"
 	"sync/atomic"
+	"time"
 
 	"github.com/curtain/curtain/internal/engine"
 	"github.com/curtain/curtain/internal/guard"
@@ -143,11 +144,21 @@ type stopContext struct {
 // must begin with a live context. Only Abort's requests, which are cancelled, do not.
 func (r *run) stopContext(request context.Context) *stopContext {
 	ctx := &stopContext{Context: request, run: r}
-	if errors.Is(request.Err(), context.DeadlineExceeded) {
+	if isOutOfTime(request) {
 		ctx.Context, ctx.cancel = context.WithTimeout(context.WithoutCancel(request), r.member.Timeout())
 	}
 	pprof.SetGoroutineLabels(&r.scope)
 	return ctx
+}
+
+// isOutOfTime reads the clock too, since a request is cancelled only some time
+// after its deadline, once its straggler has been explained.
+func isOutOfTime(request context.Context) bool {
+	if err := request.Err(); err != nil {
+		return errors.Is(err, context.DeadlineExceeded)
+	}
+	deadline, ok := request.Deadline()
+	return ok && !time.Now().Before(deadline)
 }
 
 // release ends a context that keeps its own time, and reports whether it did.
