@@ -214,3 +214,17 @@ func TestAHeldActorWhoseTurnHasPassedTakesNoneOfTheLastStepsTime(t *testing.T) {
 		rt.mustTake(4900*ms, rt.Close)
 	}, runtime.WithShutdownBudget(5*time.Second))
 }
+
+func TestAHeldActorThatIsStartedForItsMessagesCountsAsOneStepOfTheBudget(t *testing.T) {
+	onFakeTime(t, func(rt *testRuntime) {
+		held := newWorker()
+		rt.add("last", hooks{"stop": sleeps(100 * ms)}, runtime.NotPauseable())
+		rt.add("hung", hooks{"stop": rt.hangs}, runtime.NotPauseable())
+		rt.Add("held", held)
+		rt.setUp(rt.hold(), rt.Start)
+		check.NoError(rt.t, held.Tell(rt.ctx, rt.records("handle")))
+
+		check.Equal(rt.t, "the error", rt.runTaking(4100*ms, rt.Close).Error(), `stop "hung" (phase default): still running after 4s`)
+		rt.expectCalls("handle, stop hung, stop last")
+	}, runtime.WithShutdownBudget(5*time.Second))
+}

@@ -53,7 +53,8 @@ func (v *reviver) reviveForMessages() {
 func (v *reviver) reviveForTurn(stage, step int) {
 	v.reviveIf(stage, step, (*member).hasWorkLeft)
 	v.unseen(v.peersAt(stage, step)...)
-	if v.reserved[v.stop.stages[stage].Steps[step].Member] {
+	if m := v.stop.stages[stage].Steps[step].Member; v.reserved[m] {
+		delete(v.reserved, m)
 		v.stop.op.budget.calls.Add(-1)
 	}
 }
