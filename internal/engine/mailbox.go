@@ -32,6 +32,7 @@ type Mailbox[M any] struct {
 	aside    *Envelope[M] // the message in hand, if that is a timer's or was unstashed
 	handler  Handler[M]
 	backlog  *backlog[M]
+	untraced untraced
 }
 
 // backlog is the part of a mailbox that only one under load needs.
@@ -146,6 +147,7 @@ const smallBuffer = 4
 // shrink leaves the buffers to the garbage collector. A burst that comes
 // before it does gets them back.
 func (b *Mailbox[M]) shrink() {
+	b.untraced.forget()
 	spare := b.extra().spare.Value()
 	if spare == nil {
 		spare = new([2][]Envelope[M])

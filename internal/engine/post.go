@@ -37,10 +37,11 @@ const (
 func (b *Mailbox[M]) Post(ctx context.Context, e *Envelope[M], mode Mode) error {
 	// A quick look spares most sends the searches of attach. Only an idle timeout
 	// needs to know of a tick that is further back than the sender's own message.
-	_, isScope := ctx.(*scopes.Scope)
-	_, byTick := ctx.(*backgroundContext)
-	if !isScope && (byTick || b.has(timed) || reflect.TypeOf(trace.SpanFromContext(ctx)) != noSpan || baggage.FromContext(ctx).Len() > 0) {
-		e.Meta = b.attach(ctx, e.Meta)
+	if _, isScope := ctx.(*scopes.Scope); !isScope && !b.untraced.is(ctx) {
+		_, byTick := ctx.(*backgroundContext)
+		if byTick || b.has(timed) || reflect.TypeOf(trace.SpanFromContext(ctx)) != noSpan || baggage.FromContext(ctx).Len() > 0 {
+			e.Meta = b.attach(ctx, e.Meta)
+		}
 	}
 	if e.Meta.isAsk() {
 		if err := e.Meta.Request.link(ctx, &b.Cell, onMessage); err != nil {
@@ -59,6 +60,9 @@ func (b *Mailbox[M]) Post(ctx context.Context, e *Envelope[M], mode Mode) error 
 		b.in = append(b.in, *e)
 	} else {
 		b.push(e)
+		if n >= stretch-1 && e.Meta == nil { // the sender is far ahead, so more will follow
+			b.untraced.remember(ctx)
+		}
 	}
 	if b.active {
 		b.mu.Unlock()
