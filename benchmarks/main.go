@@ -15,6 +15,8 @@ import (
 	"runtime/pprof"
 	"slices"
 	"strings"
+
+	"github.com/curtain/curtain/benchmarks/internal/park"
 )
 
 // A table is rows that compare Curtain with the same peers.
@@ -55,7 +57,7 @@ func main() {
 		must(pprof.StartCPUProfile(f))
 		defer pprof.StopCPUProfile()
 	}
-	parkGoroutines()
+	park.Goroutines()
 	fmt.Printf("%s %s/%s, GOMAXPROCS=%d, median of %d rounds, ± half their range\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0), *rounds)
 	for _, t := range []table{messageTable(), serviceTable(), featureTable(), latencyTable(), lifecycleTable(), operationTable(), serverTable()} {
 		t.rows = slices.DeleteFunc(t.rows, func(r row) bool { return !match.MatchString(r.name) })

@@ -19,20 +19,6 @@ func timeEach(n int, unit time.Duration, work func()) float64 {
 	return float64(time.Since(began)) / float64(unit) / float64(n)
 }
 
-// parkGoroutines gives the process the stacks that any real program has. Go sizes a new
-// stack from the average, so without these stacks a library that starts many goroutines
-// would be timed mostly on growing stacks.
-func parkGoroutines() {
-	never := make(chan int)
-	for range 100 {
-		go func() {
-			var frame [2048]byte
-			frame[<-never]++
-			runtime.KeepAlive(frame)
-		}()
-	}
-}
-
 // liveBytes returns the memory in use, stacks included. The second collection frees what
 // each sync.Pool held.
 func liveBytes() float64 {

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/benchmarks/internal/park"
 )
 
 const rounds = 41
@@ -19,8 +20,9 @@ type asker func(ctx context.Context, key string, n int64) (int64, error)
 
 // compareAsks starts a host of each kind, and prints the time of an ask from this process.
 func compareAsks(ctx context.Context, endpoint string) error {
+	park.Goroutines()
 	for _, role := range []string{"plain", "curtain"} {
-		host, err := spawn(ctx, role, endpoint)
+		host, err := spawn(ctx, role, endpoint, "-parked")
 		if err != nil {
 			return err
 		}

@@ -15,6 +15,7 @@ import (
 	"os/signal"
 
 	"github.com/curtain/curtain/actors/cluster/etcd/etcdtest"
+	"github.com/curtain/curtain/benchmarks/internal/park"
 )
 
 func main() {
@@ -22,7 +23,11 @@ func main() {
 	role := flag.String("serve", "", "be one node, curtain or plain, until standard input ends")
 	endpoint := flag.String("etcd", "", "that node's etcd")
 	nodes := flag.Int("nodes", 0, "measure the cost of a node, in clusters of up to so many, in place of timing asks")
+	parked := flag.Bool("parked", false, "give that node the idle goroutines of a real program, as when timing asks")
 	flag.Parse()
+	if *parked {
+		park.Goroutines()
+	}
 
 	var err error
 	if *role == "" {
@@ -58,12 +63,12 @@ type child struct {
 }
 
 // spawn starts a child in the given role, and returns when the child has joined.
-func spawn(ctx context.Context, role, endpoint string) (*child, error) {
+func spawn(ctx context.Context, role, endpoint string, flags ...string) (*child, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.CommandContext(ctx, self, "-serve", role, "-etcd", endpoint)
+	cmd := exec.CommandContext(ctx, self, append(flags, "-serve", role, "-etcd", endpoint)...)
 	cmd.Stderr = os.Stderr
 	in, inErr := cmd.StdinPipe()
 	out, outErr := cmd.StdoutPipe()

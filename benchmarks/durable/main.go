@@ -22,6 +22,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/curtain/curtain/benchmarks/internal/park"
 	"github.com/curtain/curtain/runtime"
 )
 
@@ -36,6 +37,7 @@ var (
 func main() {
 	log.SetFlags(0)
 	flag.Parse()
+	park.Goroutines()
 	if err := run(context.Background()); err != nil {
 		log.Fatal(err)
 	}
