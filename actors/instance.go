@@ -164,6 +164,9 @@ func (n *node[M]) endInstance(failure error) error {
 }
 
 func (n *node[M]) endTasksAndChildren() (err error) {
+	if n.cfg.role == keyedRoot && n.instance == nil { // a pool could not start, and its workers keep their messages
+		return nil
+	}
 	defer n.box.BeginRestart()()
 	n.Interrupt(scope.ErrStopping)
 	n.cancelPipes()
@@ -171,9 +174,6 @@ func (n *node[M]) endTasksAndChildren() (err error) {
 		if late := n.inTime(n.box.AwaitTasks); late != nil {
 			err = fmt.Errorf("a task is still running after %v: %w", n.box.Host().Timeout(), late)
 		}
-	}
-	if n.cfg.role == keyedRoot && n.instance == nil { // a pool could not start, and its workers keep their messages
-		return err
 	}
 	return errors.Join(err, n.box.RetireChildren(scope.ErrStopping).Wait(context.Background()))
 }

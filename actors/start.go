@@ -54,6 +54,11 @@ func (n *node[M]) start(ctx context.Context) error {
 	}
 	n.reopenAddress()
 	trace := engine.TraceOf(ctx)
+	if n.isComponent() {
+		// A cancellation reaches the actor's own context, and the runtime bounds the wait.
+		// If this returned first, the runtime would drain an actor that is to keep its messages.
+		ctx = context.WithoutCancel(ctx)
+	}
 	return n.box.Call(ctx, func() error {
 		n.instance, n.behaviour = nil, nil
 		n.box.SetHooks(0)
@@ -65,6 +70,7 @@ func (n *node[M]) start(ctx context.Context) error {
 			return nil
 		}
 		if !n.isComponent() { // no one will start it again
+			n.box.Enter(engine.Stopping) // first, or a sender that waits could add another worker
 			for _, worker := range n.box.Children() {
 				worker.End(err)
 			}
