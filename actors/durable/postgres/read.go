@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -17,6 +18,9 @@ const (
 	maxReaders = 2
 	// maxShared is how many reads one round trip takes.
 	maxShared = 256
+	// slowRead is when a round trip stops counting as a reader, so that a
+	// connection that has gone silent holds up only the reads that it carries.
+	slowRead = 100 * time.Millisecond
 )
 
 // readers are the connections that are reading, and the reads that wait for one.
@@ -47,7 +51,7 @@ func (s *Store) query(ctx context.Context, statement string, args []any, row fun
 	}
 	r := &read{ctx: ctx, statement: statement, args: args, row: row}
 	if s.readers.enter(r) {
-		defer s.passOn()
+		defer s.beginRoundTrip()()
 	} else if err := r.await(); !errors.Is(err, errNotRun) {
 		return wrap(err)
 	}
@@ -70,7 +74,17 @@ func (rs *readers) enter(r *read) bool {
 	return false
 }
 
-// passOn ends a reader's round trip, and begins the next if any read waits.
+// beginRoundTrip keeps a reader's place until end is called, or the round trip is slow.
+func (s *Store) beginRoundTrip() (end func()) {
+	slow := time.AfterFunc(slowRead, s.passOn)
+	return func() {
+		if slow.Stop() {
+			s.passOn()
+		}
+	}
+}
+
+// passOn gives up a reader's place, and begins the next round trip if any read waits.
 func (s *Store) passOn() {
 	rs := &s.readers
 	rs.mu.Lock()
@@ -88,7 +102,7 @@ func (s *Store) passOn() {
 // If it fails, the callers of the reads that it did not reach each try alone, so
 // that one read's fault is no other's.
 func (s *Store) readTogether(reads []*read) {
-	defer s.passOn()
+	defer s.beginRoundTrip()()
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	var gone atomic.Int32
