@@ -113,6 +113,29 @@ func TestNoAskOvertakesAReminderThatIsDue(t *testing.T) {
 	}
 }
 
+func TestRemindersThatStayDueHoldUpNoAskForEver(t *testing.T) {
+	const firingsAtMost = 20 * storage.PageRows
+	onFakeTime(t, func(t *testing.T, path string) {
+		firings := 0
+		p := startProcess(t, path, func(ctx context.Context, _ string, j *journal, e entry) (err error) {
+			j.Entries = nil
+			if e.Text == "set" {
+				for _, name := range numbers(storage.PageRows) {
+					err = errors.Join(err, durable.Remind(ctx, name, time.Time{}, entry{Text: name}))
+				}
+			} else if firings++; firings < firingsAtMost { // the limit ends the test if Delete cannot get in
+				err = durable.Remind(ctx, e.Text, time.Time{}, entry{Text: e.Text})
+			}
+			return err
+		})
+		p.add("ann", "set")
+		check(t, p.Delete(t.Context(), "ann"))
+		if firings >= firingsAtMost {
+			t.Errorf("Delete waited for %d reminders", firings)
+		}
+	})
+}
+
 func TestAReminderThatIsAlreadyDueCanStillBeCancelledOrReplaced(t *testing.T) {
 	onFakeTime(t, func(t *testing.T, path string) {
 		at := func(seconds int) time.Time { return time.Now().Add(time.Duration(seconds) * time.Second) }

@@ -43,6 +43,8 @@ type backlog struct {
 	caughtUpTo uint64
 	// firstDue is a time before which no reminder is due, or zero if the key has none.
 	firstDue int64
+	// setOverdue counts the reminders that were already due when a handler set them.
+	setOverdue int
 	// sharedUntil is how long to load before each ask, since the check is likely to fail.
 	sharedUntil time.Time
 	restUntil   time.Time
@@ -60,11 +62,17 @@ func (m *member[K, S, M]) mayBeDue() bool {
 	return m.firstDue != 0 && m.firstDue <= time.Now().UnixMicro()
 }
 
-// noteReminders keeps firstDue true of a write's reminders.
+// noteReminders keeps firstDue and setOverdue true of a write's reminders.
 func (b *backlog) noteReminders(w *storage.Write) {
 	for _, reminder := range w.Reminders {
-		if reminder != nil && (b.firstDue == 0 || reminder.Due < b.firstDue) {
+		if reminder == nil {
+			continue
+		}
+		if b.firstDue == 0 || reminder.Due < b.firstDue {
 			b.firstDue = reminder.Due
+		}
+		if reminder.Due <= time.Now().UnixMicro() {
+			b.setOverdue++
 		}
 	}
 }
@@ -116,6 +124,7 @@ func (m *member[K, S, M]) catchUp(r *request) (err error) {
 		if m.chain != first { // what was handled so far has not been committed
 			return cmp.Or(first.err(), errAgain)
 		}
+		overdueBefore := m.setOverdue
 		if err := m.deliverPage(r, page); err != nil {
 			return err
 		}
@@ -126,12 +135,14 @@ func (m *member[K, S, M]) catchUp(r *request) (err error) {
 		if reached < page.LastTell || isFull(page.Reminders) {
 			m.courier.wake(m.at.Key)
 		}
-		moreWereDue := isFull(page.Reminders) && page.Reminders[len(page.Reminders)-1].Due <= began
+		// If the handlers set as many due reminders as they took, an ask that waited for the last would wait for ever.
+		shrinking := m.setOverdue-overdueBefore < len(page.Reminders)
+		moreWereDue := shrinking && isFull(page.Reminders) && page.Reminders[len(page.Reminders)-1].Due <= began
 		if reached >= min(last, page.LastTell) && !moreWereDue {
 			m.caughtUpTo = arrived
 			return nil
 		}
-		if r.arrival == 0 {
+		if r.arrival == 0 || r.stage.Load() == withdrawn {
 			return nil
 		}
 	}
