@@ -93,6 +93,17 @@ func TestAComponentThatUsesUpTheBudgetIsExplainedAndLogged(t *testing.T) {
 	}, logger, runtime.WithShutdownBudget(time.Second))
 }
 
+func TestAComponentThatIsAbortedBeforeTheBudgetsEndIsExplained(t *testing.T) {
+	onFakeTime(t, func(rt *testRuntime) {
+		rt.Add("store", explainer{runtime.Hooks{OnStop: rt.hangs}, func() string { return "flushing" }})
+		rt.setUp(rt.Start)
+		closed := rt.inBackground(rt.Close)
+		time.Sleep(time.Second)
+		rt.mustTakeAtMost(ms, rt.abort)
+		check.ErrorContains(rt.t, closed(), "flushing")
+	}, runtime.WithShutdownBudget(5*time.Second))
+}
+
 func TestALoggerOrTracerThatBlocksHoldsUpNoAbortAndNoSupervisor(t *testing.T) {
 	forEachLogAndTraceHook(t, blocks, func(rt *testRuntime) {
 		rt.add("a", hooks{"start": startsFailingTask()}, runtime.Supervise(phases.Policy{}))

@@ -38,7 +38,7 @@ type call struct {
 	awaited  int        // how many requests have not been answered
 	replied  error      // of the replies so far
 
-	explanation chan string // gets the answer of the component's Explain; nil until that is to be asked
+	inquiry *inquiry // nil until the component's Explain is to be called
 
 	// The outcome.
 	abandoned error // why a start was cancelled
@@ -91,7 +91,8 @@ func (c *call) awaitStopped(limit context.Context) bool {
 	op := c.wave.pass.op
 	var ctx *deadline // of the latest request
 	defer func() { ctx.cancel(context.Canceled) }()
-	defer c.askToExplainInTime()()
+	c.askToExplainInTime()
+	defer func() { c.inquiry.withdraw() }()
 	return engine.TimedStop{
 		Attempt: func() bool {
 			if ctx == nil {

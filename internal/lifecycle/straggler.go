@@ -74,25 +74,32 @@ func (c *call) markOverdue(timeout time.Duration, doing string) {
 	c.takeStacks(timeout)
 }
 
+// An inquiry is a call of the component's Explain, which may be yet to begin.
+type inquiry struct {
+	answer chan string
+	timer  *time.Timer
+}
+
 // askToExplain asks the component, after a delay, what it is doing.
-func (c *call) askToExplain(after time.Duration) (withdraw func() bool) {
+func (c *call) askToExplain(after time.Duration) *inquiry {
 	answer := make(chan string, 1)
-	c.explanation = answer
-	return time.AfterFunc(after, func() {
+	return &inquiry{answer, time.AfterFunc(after, func() {
 		var doing string
 		guard.Call(func() error { doing = c.member.Explain(); return nil }, func(error) { answer <- doing })
-	}).Stop
+	})}
 }
+
+// withdraw reports whether Explain has not been called, and now never will be. q may be nil.
+func (q *inquiry) withdraw() bool { return q == nil || q.timer.Stop() }
 
 // askToExplainInTime asks ahead if the call may run until the budget's end,
 // when there would be no time left to wait for the answer.
-func (c *call) askToExplainInTime() (withdraw func() bool) {
+func (c *call) askToExplainInTime() {
 	b := c.wave.pass.op.budget
 	ahead := min(explainTime, c.timeout/2)
-	if c.member.Explain == nil || b.total == 0 || time.Until(b.end) >= c.timeout+ahead {
-		return func() bool { return false }
+	if c.member.Explain != nil && b.total > 0 && time.Until(b.end) < c.timeout+ahead {
+		c.inquiry = c.askToExplain(c.timeout - ahead)
 	}
-	return c.askToExplain(c.timeout - ahead)
 }
 
 // explain returns what the component says that it is doing, or "" if it does not say so in time.
@@ -100,18 +107,18 @@ func (c *call) explain() string {
 	if c.member.Explain == nil {
 		return ""
 	}
-	if c.explanation == nil {
-		c.askToExplain(noTime)
+	if c.inquiry.withdraw() { // it was not asked ahead, or the call was cut short before then
+		c.inquiry = c.askToExplain(noTime)
 	}
 	wait := explainTime
 	if b := c.wave.pass.op.budget; b.total > 0 {
 		wait = min(wait, time.Until(b.end))
 	}
-	if len(c.explanation) > 0 {
-		return <-c.explanation
+	if len(c.inquiry.answer) > 0 {
+		return <-c.inquiry.answer
 	}
 	select {
-	case doing := <-c.explanation:
+	case doing := <-c.inquiry.answer:
 		return doing
 	case <-time.After(max(wait, noTime)):
 		return ""
