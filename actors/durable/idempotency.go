@@ -15,8 +15,8 @@ import (
 // WithIdempotencyKey returns a context whose calls to durable groups take effect
 // at most once for each key that they go to. A repeated ask gets the first one's
 // answer, and a repeated tell does nothing. A handler's error is not remembered,
-// since nothing happened. Another message under the same idempotency key is
-// refused. An empty key is none.
+// since nothing happened. Under an idempotency key that another message has had,
+// an ask fails and a tell becomes a dead letter. An empty key is none.
 func WithIdempotencyKey(ctx context.Context, key string) context.Context {
 	return placement.WithIdempotencyKey(ctx, key)
 }

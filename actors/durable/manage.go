@@ -24,7 +24,7 @@ func (g *Group[K, S, M]) Delete(ctx context.Context, key K) error {
 
 // Keys returns a page of up to limit keys that have a state, in the order of
 // their text, and the cursor of the next page. The first page's cursor is "", and so
-// is the one after the last.
+// is the one after the last. A limit is from 1 to 10,000.
 func (g *Group[K, S, M]) Keys(ctx context.Context, cursor string, limit int) (keys []K, next string, err error) {
 	texts, err := list(ctx, g.core, limit, func(ctx context.Context) ([]string, error) {
 		return g.core.store.Keys(ctx, g.core.name, cursor, limit+1)
@@ -53,12 +53,14 @@ type DeadLetter[K Key, M any] struct {
 	Reminder string // its name, if it was one
 	At       time.Time
 	Reason   string // the handler's last error
+	// IdempotencyKey is the tell's, if it had one. Its sender may have repeated the tell since.
+	IdempotencyKey string
 	// Undecodable says why Key or Message is zero, if this program cannot read it.
 	Undecodable error
 }
 
 // DeadLetters returns a page of up to limit dead letters, oldest first. after is
-// zero for the first page, and then the last ID of the page before.
+// zero for the first page, and then the last ID of the page before. A limit is from 1 to 10,000.
 func (g *Group[K, S, M]) DeadLetters(ctx context.Context, after int64, limit int) ([]DeadLetter[K, M], error) {
 	failures, err := list(ctx, g.core, limit, func(ctx context.Context) ([]storage.Failure, error) {
 		return g.core.store.SetAside(ctx, g.core.name, after, limit)
@@ -69,7 +71,7 @@ func (g *Group[K, S, M]) DeadLetters(ctx context.Context, after int64, limit int
 	letters := make([]DeadLetter[K, M], len(failures))
 	for i, f := range failures {
 		letter := &letters[i]
-		*letter = DeadLetter[K, M]{ID: f.ID, Reminder: f.Reminder, At: time.UnixMicro(f.At), Reason: f.Error}
+		*letter = DeadLetter[K, M]{ID: f.ID, Reminder: f.Reminder, At: time.UnixMicro(f.At), Reason: f.Error, IdempotencyKey: f.IdempotencyKey}
 		if letter.Key, letter.Undecodable = codec.DecodeKey[K](f.To.Key); letter.Undecodable == nil {
 			letter.Message, letter.Undecodable = g.messages.Decode(valueOf(f.Message), nil)
 		}

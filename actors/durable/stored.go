@@ -261,7 +261,7 @@ func (m *member[K, S, M]) tryUntilDone(ctx context.Context, r *request, stored s
 		if errors.Is(failure, ErrUnavailable) {
 			return nil, nil, failure
 		}
-		if m.mayGoOn(r) == nil && time.Since(began)+wait > retryFor {
+		if hopeless := errors.Is(failure, ErrKeyReused) || time.Since(began)+wait > retryFor; hopeless && m.mayGoOn(r) == nil {
 			return nil, failure, nil
 		}
 		timeout, cancel := context.WithTimeout(m.ctx, wait)

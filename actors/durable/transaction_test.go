@@ -264,6 +264,22 @@ func TestACallIsMadeOnceUnderItsIdempotencyKey(t *testing.T) {
 	})
 }
 
+func TestATellUnderAnotherMessagesIdempotencyKeyIsSetAsideAtOnce(t *testing.T) {
+	onFakeTime(t, func(t *testing.T, path string) {
+		p, once := startProcess(t, path, nil), durable.WithIdempotencyKey(t.Context(), "once")
+		check(t, errors.Join(p.Ref("ann").Tell(once, entry{Text: "first"}), p.Ref("ann").Tell(once, entry{Text: "another"})))
+
+		began := time.Now()
+		p.wantJournal("ann", "first")
+		want(t, "the wait of the next ask", time.Since(began), 0)
+		wantError(t, p.ExpectDeadLetter().Reason, durable.ErrKeyReused)
+		letters, err := p.DeadLetters(t.Context(), 0, 10)
+		check(t, err)
+		want(t, "the dead letters", len(letters), 1)
+		want(t, "the letter's idempotency key", letters[0].IdempotencyKey, "once")
+	})
+}
+
 func TestAFailedReplyIsRememberedAndAFailedHandlerIsNot(t *testing.T) {
 	onFakeTime(t, func(t *testing.T, path string) {
 		runs := 0
