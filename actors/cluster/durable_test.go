@@ -200,3 +200,31 @@ func TestADurableGroupsErrorsAndIdempotencyKeysCrossNodes(t *testing.T) {
 		}
 	})
 }
+
+func TestAPauseTakesOneNodeOutAndTheGroupRestsWhenAllHavePaused(t *testing.T) {
+	withBank(t, func(c *bank) {
+		ctx, a, b := c.Context(), c.startAccountHost("a"), c.startAccountHost("b")
+		key := c.accountOn(a, "a")
+
+		must(c.T, a.Pause(ctx))
+		if got := c.balance(a, key); got.Node != "b" {
+			c.Errorf("with one node paused, the balance is %v", got)
+		}
+
+		must(c.T, b.Pause(ctx))
+		c.takeHandlers(key)
+		if _, err := a.ask(ctx, key, Change{}); err == nil || !strings.Contains(err.Error(), "no node hosts the group") {
+			c.Errorf("with all nodes paused, an ask returned %v", err)
+		}
+		must(c.T, a.ref(key).Tell(ctx, Change{Amount: 5}))
+		time.Sleep(time.Minute)
+		if got := c.takeHandlers(key); got != "[]" {
+			c.Errorf("with all nodes paused, a message was handled by %s", got)
+		}
+
+		must(c.T, errors.Join(a.Resume(ctx), b.Resume(ctx)))
+		if got := c.balance(b, key); got != (Balance{5, "a"}) {
+			c.Errorf("after the pause, the balance is %v", got)
+		}
+	})
+}
