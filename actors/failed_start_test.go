@@ -52,7 +52,7 @@ func TestPoolThatCannotStartKeepsItsMessagesForTheNextStart(t *testing.T) {
 			}
 
 			wantError(t, rt.StartComponent(ctx, "pool"), errNoConnection)
-			equal(t, len(handled.all()), int(failingStart-1))
+			equal(t, len(handled.all()), 0)
 			must(t, pool.Tell(ctx, 3), rt.StartComponent(ctx, "pool"), rt.Close(ctx))
 			equal(t, len(handled.all()), 4)
 		})

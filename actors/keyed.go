@@ -16,7 +16,6 @@ import (
 	"github.com/curtain/curtain/internal/cond"
 	"github.com/curtain/curtain/internal/engine"
 	"github.com/curtain/curtain/internal/guard"
-	"github.com/curtain/curtain/phases/scope"
 )
 
 // A keyed is a set of actors that are found, or else started, by key: a group's members
@@ -64,25 +63,6 @@ func (k *keyed[K, M]) OnStart(ctx context.Context) error {
 		if c.State() == engine.Unstarted {
 			c.Enter(engine.Dormant)
 		}
-	}
-	return nil
-}
-
-// startWorkers starts a pool's workers in order. If one cannot start, those
-// before it drain and stop, and the rest keep their messages for the next start.
-func (k *keyed[K, M]) startWorkers(ctx context.Context) error {
-	var started []*engine.Cell
-	for _, a := range k.eager {
-		n, err := a.occupant(ctx, engine.Force)
-		if err == nil {
-			// A cancellation reaches the worker's own context. Only its answer shows whether it has started.
-			err = n.box.Call(context.WithoutCancel(ctx), func() error { return n.startOrStayUnstarted(engine.TraceOf(ctx)) })
-		}
-		if err != nil {
-			stopped := engine.Retire(scope.ErrStopping, started...).Wait(context.Background())
-			return errors.Join(fmt.Errorf("worker %v: %w", a.key, err), stopped)
-		}
-		started = append(started, &n.box.Cell)
 	}
 	return nil
 }

@@ -53,41 +53,72 @@ func (n *node[M]) start(ctx context.Context) error {
 		return err
 	}
 	n.reopenAddress()
-	trace := engine.TraceOf(ctx)
-	if n.isComponent() {
-		// A cancellation reaches the actor's own context, and the runtime bounds the wait.
-		// If this returned first, the runtime would drain an actor that is to keep its messages.
-		ctx = context.WithoutCancel(ctx)
+	if n.isComponent() { // the runtime bounds the wait
+		return n.callToTheEnd(ctx, func() error { return n.startAsComponent(ctx) })
 	}
-	return n.box.Call(ctx, func() error {
-		n.instance, n.behaviour = nil, nil
-		n.box.SetHooks(0)
-		if r := n.rare.Load(); r != nil {
-			r.supervision, n.hasFailed = supervision{}, false
-		}
-		err := n.startOrStayUnstarted(trace)
-		if err == nil {
-			return nil
-		}
-		if !n.isComponent() { // no one will start it again
+	return n.callUnlessGivenUp(ctx, func() error {
+		err := n.startAfresh(ctx)
+		if err != nil { // no one answers for its messages, so they become dead letters
 			n.box.Enter(engine.Stopping) // first, or a sender that waits could add another worker
 			for _, worker := range n.box.Children() {
 				worker.End(err)
 			}
 			n.box.Finish(err)
-		} else if n.box.Draining() == nil {
-			n.box.Detach()
 		}
 		return err
 	})
 }
 
-// startOrStayUnstarted starts n's first instance, on its turn. If that fails, n keeps its messages.
-func (n *node[M]) startOrStayUnstarted(cause engine.Trace) error {
-	err := n.startInstance(nil, cause)
-	if err != nil {
-		n.box.Enter(engine.Unstarted)
+// startAfresh starts n's first instance since it was made or stopped, on its turn.
+func (n *node[M]) startAfresh(ctx context.Context) error {
+	n.instance, n.behaviour = nil, nil
+	n.box.SetHooks(0)
+	if r := n.rare.Load(); r != nil {
+		r.supervision, n.hasFailed = supervision{}, false
 	}
+	return n.startInstance(nil, engine.TraceOf(ctx))
+}
+
+// startAsComponent is startAfresh for a node that keeps its messages if that fails.
+// A start that succeeds after its cancellation is undone, or the actor would handle
+// them all with a dead context. A pool has seen to that for its workers.
+func (n *node[M]) startAsComponent(ctx context.Context) error {
+	err := n.startAfresh(ctx)
+	if err == nil && (ctx.Err() == nil || n.cfg.role == keyedRoot) {
+		return nil
+	}
+	if err == nil {
+		err = context.Cause(ctx)
+	}
+	err = errors.Join(err, n.undoStart())
+	if n.box.Draining() == nil {
+		n.box.Detach()
+	}
+	return err
+}
+
+// callToTheEnd does a job on n's turn, and waits for it even if ctx is cancelled.
+// The cancellation reaches n's own context, and only the job's result shows whether n has started.
+func (n *node[M]) callToTheEnd(ctx context.Context, job func() error) error {
+	return n.box.Call(context.WithoutCancel(ctx), job)
+}
+
+// callUnlessGivenUp runs a child's start on its turn. If the caller gives up
+// first, the child is stopped as soon as it has started.
+func (n *node[M]) callUnlessGivenUp(ctx context.Context, start func() error) error {
+	err := n.box.Call(ctx, start)
+	if err != nil && !n.box.HasEnded() {
+		engine.Retire(scope.ErrStopping, &n.box.Cell)
+	}
+	return err
+}
+
+// undoStart ends n's instance, if it has one, on its turn. n keeps its messages for its next start.
+func (n *node[M]) undoStart() (err error) {
+	if n.instance != nil && !n.box.HasEnded() {
+		err = n.endInstance(nil)
+	}
+	n.box.Enter(engine.Unstarted)
 	return err
 }
 
@@ -137,17 +168,13 @@ func (n *node[M]) spawn(ctx context.Context) error {
 		return err
 	}
 	trace := engine.TraceOf(ctx)
-	err = n.box.Call(ctx, func() error {
+	return n.callUnlessGivenUp(ctx, func() error {
 		err := n.startInstance(instance, trace)
 		if err != nil {
 			n.box.Finish(err) // at once, so that the name is free for another try
 		}
 		return err
 	})
-	if err != nil && !n.box.HasEnded() { // the spawner has given up
-		engine.Retire(scope.ErrStopping, &n.box.Cell)
-	}
-	return err
 }
 
 // checkStart checks that n can start as a child of ctx's owner, and returns that.

@@ -81,6 +81,9 @@ func (c *Cell) Adopt(child *Cell, state State) error {
 	case r.child(child.name) != nil:
 		return ErrNameTaken
 	}
+	if child.Paused() && !c.Paused() && child.State() == Unstarted { // a strict hold cut its last start short
+		child.setTreePaused(false)
+	}
 	child.mu.Lock()
 	defer child.commit()
 	if !child.reopen() {

@@ -1,0 +1,58 @@
+package actors
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/curtain/curtain/internal/engine"
+	"github.com/curtain/curtain/phases/scope"
+)
+
+// startWorkers starts a pool's workers in order, and lets them serve once all have
+// started. If one cannot start, or the start is cancelled, those before it stop again.
+func (k *keyed[K, M]) startWorkers(ctx context.Context) error {
+	ready, err := k.readyWorkers(ctx)
+	if err != nil && k.root.isComponent() { // all the workers keep their messages for the next start
+		for _, n := range slices.Backward(ready) {
+			err = errors.Join(err, n.callToTheEnd(ctx, n.undoStart))
+		}
+		return err
+	}
+	var cells []*engine.Cell
+	for _, n := range ready {
+		cells = append(cells, &n.box.Cell)
+		err = errors.Join(err, n.callToTheEnd(ctx, func() error {
+			if n.box.State() == engine.Unstarted { // else a task of its start hook has failed it since
+				n.box.Enter(engine.Running)
+			}
+			return nil
+		}))
+	}
+	if err != nil { // a child may get no next start, so its workers drain
+		return errors.Join(err, engine.Retire(scope.ErrStopping, cells...).Wait(context.Background()))
+	}
+	return nil
+}
+
+// readyWorkers gives each worker an instance that takes no messages yet, and returns the workers that have one.
+func (k *keyed[K, M]) readyWorkers(ctx context.Context) (ready []*node[M], err error) {
+	for _, a := range k.eager {
+		n, err := a.occupant(ctx, engine.Force)
+		if err == nil {
+			err = n.callToTheEnd(ctx, func() error {
+				defer n.box.Enter(engine.Unstarted)
+				return n.startInstance(nil, engine.TraceOf(ctx))
+			})
+		}
+		if err != nil {
+			return ready, fmt.Errorf("worker %v: %w", a.key, err)
+		}
+		ready = append(ready, n)
+		if ctx.Err() != nil && k.root.isComponent() { // the workers would handle their messages with a dead context
+			return ready, context.Cause(ctx)
+		}
+	}
+	return ready, nil
+}
