@@ -96,7 +96,7 @@ func TestCloseDuringAStartReportsTheWholeBacklog(t *testing.T) {
 				starting := inBackground(func(ctx context.Context) error { return rt.StartComponent(ctx, "a") })
 				advance(time.Second)
 				wantErrorText(t, rt.Close(context.Background()), "12 message(s) became dead letters")
-				<-starting
+				wantError(t, <-starting, context.Canceled)
 				_ = rt.ExpectFailure()
 				for range backlog {
 					wantError(t, rt.ExpectDeadLetter().Reason, actors.ErrStopped)
