@@ -14,6 +14,7 @@ import (
 	"github.com/curtain/curtain/actors/cluster"
 	"github.com/curtain/curtain/actors/durable"
 	"github.com/curtain/curtain/actors/durable/sqlite"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/runtime"
 )
 
@@ -80,7 +81,7 @@ func (c *bank) startAccountHost(name string) bankNode {
 	accounts.Errors(errOverdrawn)
 	rt.Add("store", store)
 	rt.Add("cluster", node)
-	must(c.T, rt.Start(c.Context()))
+	check.NoError(c.T, rt.Start(c.Context()))
 	return bankNode{rt, accounts.Ref}
 }
 
@@ -112,7 +113,7 @@ func (n bankNode) askInBackground(ctx context.Context, key string, change Change
 func (c *bank) balance(from bankNode, key string) Balance {
 	c.Helper()
 	balance, err := from.ask(c.Context(), key, Change{})
-	must(c.T, err)
+	check.NoError(c.T, err)
 	return balance
 }
 

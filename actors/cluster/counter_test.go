@@ -7,6 +7,7 @@ import (
 
 	"github.com/curtain/curtain/actors"
 	"github.com/curtain/curtain/actors/cluster"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/runtime"
 )
 
@@ -115,7 +116,7 @@ func (n runningNode) askInBackground(ctx context.Context, key string, add Add) <
 func (c *testCluster) add(from runningNode, key string) Count {
 	c.Helper()
 	count, err := from.ask(c.Context(), key, Add{})
-	must(c.T, err)
+	check.NoError(c.T, err)
 	return count
 }
 
@@ -123,7 +124,7 @@ func (c *testCluster) add(from runningNode, key string) Count {
 func (c *testCluster) tellRange(from runningNode, key string, first, last int) {
 	c.Helper()
 	for value := first; value <= last; value++ {
-		must(c.T, from.counters.Ref(key).Tell(c.Context(), Add{Value: value, Work: 10 * time.Millisecond}))
+		check.NoError(c.T, from.counters.Ref(key).Tell(c.Context(), Add{Value: value, Work: 10 * time.Millisecond}))
 	}
 }
 
@@ -168,6 +169,6 @@ func (c *testCluster) keysMovingTo(from runningNode, joiner string, n int) []str
 	c.Helper()
 	node := c.startHost(joiner)
 	keys := c.keysOn(from, joiner, n)
-	must(c.T, node.Close(c.Context()))
+	check.NoError(c.T, node.Close(c.Context()))
 	return keys
 }

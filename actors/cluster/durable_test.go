@@ -12,6 +12,7 @@ import (
 	"github.com/curtain/curtain/actors"
 	"github.com/curtain/curtain/actors/cluster"
 	"github.com/curtain/curtain/actors/durable"
+	"github.com/curtain/curtain/internal/check"
 )
 
 func TestAStoredMessageIsHandledAtOnceByItsKeysNodeWhoeverStoredIt(t *testing.T) {
@@ -25,7 +26,7 @@ func TestAStoredMessageIsHandledAtOnceByItsKeysNodeWhoeverStoredIt(t *testing.T)
 			"a handler elsewhere": func() error { return a.ref(keyOnA).Tell(c.Context(), Change{Amount: 1, Payee: keyOnB}) },
 			"a caller":            func() error { return caller.ref(keyOnB).Tell(c.Context(), Change{Amount: 1}) },
 		} {
-			must(c.T, send())
+			check.NoError(c.T, send())
 			time.Sleep(10 * time.Millisecond) // far less than the time between polls
 			if got := c.takeHandlers(keyOnB); got != "[b]" {
 				c.Errorf("a tell from %s was handled by %s", from, got)
@@ -59,7 +60,7 @@ func TestRollingRestartsFailNoDurableCallAndRepeatNone(t *testing.T) {
 		}
 		for i, name := range names {
 			time.Sleep(100 * time.Millisecond)
-			must(c.T, hosts[i].Close(c.Context()))
+			check.NoError(c.T, hosts[i].Close(c.Context()))
 			time.Sleep(100 * time.Millisecond)
 			c.startAccountHost(name)
 		}
@@ -78,16 +79,19 @@ func TestRollingRestartsFailNoDurableCallAndRepeatNone(t *testing.T) {
 
 func TestAReminderFiresOnceOnWhicheverNodeThenHasItsKey(t *testing.T) {
 	for name, event := range map[string]func(c *bank, first bankNode){
-		"a join":  func(c *bank, _ bankNode) { c.startAccountHost("second") },
-		"a leave": func(c *bank, first bankNode) { c.startAccountHost("second"); must(c.T, first.Close(c.Context())) },
-		"a kill":  func(c *bank, _ bankNode) { c.startAccountHost("second"); c.Kill("first") },
+		"a join": func(c *bank, _ bankNode) { c.startAccountHost("second") },
+		"a leave": func(c *bank, first bankNode) {
+			c.startAccountHost("second")
+			check.NoError(c.T, first.Close(c.Context()))
+		},
+		"a kill": func(c *bank, _ bankNode) { c.startAccountHost("second"); c.Kill("first") },
 	} {
 		t.Run(name, func(t *testing.T) {
 			withBank(t, func(c *bank) {
 				first, caller := c.startAccountHost("first"), c.startAccountCaller()
 				for i := range 40 {
 					_, err := first.ask(c.Context(), numberedKey(i), Change{Amount: 1, Again: 3 * time.Second})
-					must(c.T, err)
+					check.NoError(c.T, err)
 					c.takeHandlers(numberedKey(i))
 				}
 				event(c, first)
@@ -143,7 +147,7 @@ func TestADurableGroupLosesNothingWhenEtcdComesBackEmpty(t *testing.T) {
 func TestADurableKeysPathHasItsGroupsNameAfterARestartToo(t *testing.T) {
 	withBank(t, func(c *bank) {
 		host := c.startAccountHost("node")
-		must(c.T, host.Restart(c.Context()))
+		check.NoError(c.T, host.Restart(c.Context()))
 		c.balance(host, "ann")
 		var paths []string
 		for _, component := range host.Components(10) {
@@ -206,23 +210,23 @@ func TestAPauseTakesOneNodeOutAndTheGroupRestsWhenAllHavePaused(t *testing.T) {
 		ctx, a, b := c.Context(), c.startAccountHost("a"), c.startAccountHost("b")
 		key := c.accountOn(a, "a")
 
-		must(c.T, a.Pause(ctx))
+		check.NoError(c.T, a.Pause(ctx))
 		if got := c.balance(a, key); got.Node != "b" {
 			c.Errorf("with one node paused, the balance is %v", got)
 		}
 
-		must(c.T, b.Pause(ctx))
+		check.NoError(c.T, b.Pause(ctx))
 		c.takeHandlers(key)
 		if _, err := a.ask(ctx, key, Change{}); err == nil || !strings.Contains(err.Error(), "no node hosts the group") {
 			c.Errorf("with all nodes paused, an ask returned %v", err)
 		}
-		must(c.T, a.ref(key).Tell(ctx, Change{Amount: 5}))
+		check.NoError(c.T, a.ref(key).Tell(ctx, Change{Amount: 5}))
 		time.Sleep(time.Minute)
 		if got := c.takeHandlers(key); got != "[]" {
 			c.Errorf("with all nodes paused, a message was handled by %s", got)
 		}
 
-		must(c.T, errors.Join(a.Resume(ctx), b.Resume(ctx)))
+		check.NoError(c.T, errors.Join(a.Resume(ctx), b.Resume(ctx)))
 		if got := c.balance(b, key); got != (Balance{5, "a"}) {
 			c.Errorf("after the pause, the balance is %v", got)
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/curtain/curtain/actors"
 	"github.com/curtain/curtain/actors/cluster"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/runtime"
 )
 
@@ -82,7 +83,7 @@ func TestAfterAFreezeNoKeyIsServedByTwoNodes(t *testing.T) {
 
 		c.Heal()
 		time.Sleep(time.Second)
-		must(c.T, frozen.node.Check(c.Context()))
+		check.NoError(c.T, frozen.node.Check(c.Context()))
 		for _, key := range keys {
 			if count := c.add(caller, key); count.Node != "frozen" || count.N != 2 {
 				c.Errorf("%s has %v", key, count)
@@ -133,13 +134,13 @@ func TestATokenLetsAnOrdinaryActorsLateWriteBeRefused(t *testing.T) {
 	withCluster(t, func(c *testCluster) {
 		row, causes := new(fencedRow), make(chan error, 2)
 		_, onOld := startActorHost(c, "old", fencedWriter{row, "old", causes})
-		must(c.T, onOld.Tell(c.Context(), 2*ttl))
+		check.NoError(c.T, onOld.Tell(c.Context(), 2*ttl))
 		synctest.Wait()
 		c.Freeze("old")
 		time.Sleep(ttl + 2*time.Second)
 		_, onNew := startActorHost(c, "new", fencedWriter{row, "new", causes})
-		must(c.T, onNew.Tell(c.Context(), 0))
-		must(c.T, <-causes)
+		check.NoError(c.T, onNew.Tell(c.Context(), 0))
+		check.NoError(c.T, <-causes)
 		c.Heal()
 
 		cause := <-causes
@@ -163,7 +164,7 @@ func TestALoneNodeKeepsItsStateAndItsMessagesThroughAFreeze(t *testing.T) {
 				if count := c.add(node, "key"); count.N != 502 || count.Token != token {
 					c.Errorf("got %v, after the token %d", count, token)
 				}
-				must(c.T, node.Close(c.Context()))
+				check.NoError(c.T, node.Close(c.Context()))
 				c.expectSavedInOrder("key", 500)
 			})
 		})
@@ -232,7 +233,7 @@ func TestANodeThatCanReachNeitherEtcdNorItsDatabaseKeepsItsState(t *testing.T) {
 				c.Heal()
 
 				c.tellRange(node, "key", 4, 5)
-				must(c.T, node.Close(c.Context()))
+				check.NoError(c.T, node.Close(c.Context()))
 				c.expectSavedInOrder("key", 5)
 			})
 		})
@@ -250,7 +251,7 @@ func TestABacklogThatOutlastsTheLeaseWaitsForItsNodeToComeBack(t *testing.T) {
 		}
 		c.Heal()
 		c.tellRange(node, "key", 1001, 1010)
-		must(c.T, node.Close(c.Context()))
+		check.NoError(c.T, node.Close(c.Context()))
 		c.expectSavedInOrder("key", 1010)
 	})
 }
@@ -276,7 +277,7 @@ func TestANodeCutOffFromEtcdSavesInTimeAndThenRejoins(t *testing.T) {
 
 		c.Heal()
 		time.Sleep(time.Second)
-		must(c.T, cut.node.Check(c.Context()))
+		check.NoError(c.T, cut.node.Check(c.Context()))
 		if count := c.add(caller, key); count.N != 103 || count.Node != "cut" {
 			c.Errorf("got %v", count)
 		}
@@ -288,7 +289,7 @@ func TestAnActorThatWaitsOnItsOwnNodeInDoubtIsFreedToSave(t *testing.T) {
 	withCluster(t, func(c *testCluster) {
 		node := c.startHost("lone")
 		c.StallEtcd()
-		must(c.T, node.counters.Ref("a").Tell(c.Context(), Add{Value: 1, Work: 7 * time.Second, Next: []string{"b"}}))
+		check.NoError(c.T, node.counters.Ref("a").Tell(c.Context(), Add{Value: 1, Work: 7 * time.Second, Next: []string{"b"}}))
 		time.Sleep(9 * time.Second)
 		c.expectSavedInOrder("a", 1)
 	})
@@ -356,7 +357,7 @@ func TestACallerThatCannotBeReachedAffectsNoOne(t *testing.T) {
 			c.Errorf("the join took %v, and the members are %v", took, second.node.Members())
 		}
 		traffic := c.startTraffic(second, 0)
-		must(c.T, first.Close(c.Context()))
+		check.NoError(c.T, first.Close(c.Context()))
 		traffic.expectAllAnswered(c, 100*time.Millisecond)
 	})
 }
@@ -366,8 +367,8 @@ func TestKeysThatAskEachOtherAcrossNodesAreFreeAfterTheAskTimeout(t *testing.T) 
 		first := c.startHost("first")
 		c.startHost("second")
 		ann, bob := c.keyOn(first, "first"), c.keyOn(first, "second")
-		must(c.T, first.counters.Ref(ann).Tell(c.Context(), Add{Work: time.Second, Ask: bob}))
-		must(c.T, first.counters.Ref(bob).Tell(c.Context(), Add{Work: time.Second, Ask: ann}))
+		check.NoError(c.T, first.counters.Ref(ann).Tell(c.Context(), Add{Work: time.Second, Ask: bob}))
+		check.NoError(c.T, first.counters.Ref(bob).Tell(c.Context(), Add{Work: time.Second, Ask: ann}))
 
 		time.Sleep(31*time.Second + time.Millisecond)
 		began := time.Now()
@@ -382,7 +383,7 @@ func TestKeysThatAskEachOtherAcrossNodesAreFreeAfterTheAskTimeout(t *testing.T) 
 func TestKeysThatAskEachOtherOnOneNodeAreToldOfTheDeadlock(t *testing.T) {
 	withCluster(t, func(c *testCluster) {
 		node := c.startHost("node")
-		must(c.T, node.counters.Ref("ann").Tell(c.Context(), Add{Work: time.Second, Ask: "bob"}))
+		check.NoError(c.T, node.counters.Ref("ann").Tell(c.Context(), Add{Work: time.Second, Ask: "bob"}))
 		if _, err := node.ask(c.Context(), "bob", Add{Work: 2 * time.Second, Ask: "ann"}); !errors.Is(err, actors.ErrDeadlock) {
 			c.Errorf("got %v", err)
 		}
@@ -418,7 +419,7 @@ func TestAnOutageOfEtcdDoesNotHoldClosePastItsTimeout(t *testing.T) {
 				key := c.keyOn(node, "closing")
 				c.StallEtcd()
 				time.Sleep(outage)
-				must(c.T, node.Close(c.Context())) // a stop that ran out of time would be an error
+				check.NoError(c.T, node.Close(c.Context())) // a stop that ran out of time would be an error
 				if saved := c.db.saved(key); len(saved) != 1 {
 					c.Errorf("the key saved %v", saved)
 				}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/curtain/curtain/actors"
 	"github.com/curtain/curtain/actors/cluster"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/runtime/runtimetest"
 )
 
@@ -183,7 +184,7 @@ func TestAFieldThatTheOwnerDoesNotKnowIsRefused(t *testing.T) {
 		if err := payments.Ref(1).Tell(c.Context(), Pay{Amount: 100, DryRun: true}); !errors.Is(err, cluster.ErrUnavailable) || !strings.Contains(err.Error(), "DryRun") {
 			c.Errorf("got %v", err)
 		}
-		must(c.T, payments.Ref(1).Tell(c.Context(), Pay{Amount: 1}))
+		check.NoError(c.T, payments.Ref(1).Tell(c.Context(), Pay{Amount: 1}))
 		if synctest.Wait(); paid != 1 {
 			c.Errorf("the actor paid %d", paid)
 		}
@@ -243,7 +244,7 @@ func TestASendersTellsKeepTheirOrderThroughAFullMailbox(t *testing.T) {
 	}), func(c *testCluster, group *cluster.Group[int, int]) {
 		received = nil
 		for n := range 300 {
-			must(c.T, group.Ref(1).Tell(c.Context(), n))
+			check.NoError(c.T, group.Ref(1).Tell(c.Context(), n))
 		}
 		synctest.Wait()
 		for want := range 300 {
@@ -256,7 +257,7 @@ func TestASendersTellsKeepTheirOrderThroughAFullMailbox(t *testing.T) {
 
 func TestAHotKeyHoldsUpNoOther(t *testing.T) {
 	localAndRemote(t, runCommand, func(c *testCluster, group *cluster.Group[int, Command]) {
-		must(c.T, group.Ref(1).Tell(c.Context(), Command{Do: "sleep", Size: 2}))
+		check.NoError(c.T, group.Ref(1).Tell(c.Context(), Command{Do: "sleep", Size: 2}))
 		var senders sync.WaitGroup
 		defer senders.Wait()
 		for range 2500 { // more calls than a node lets wait for room
@@ -281,7 +282,7 @@ func TestAHotKeyHoldsUpNoOther(t *testing.T) {
 func TestAMailboxThatRefusesDoesSoAcrossNodes(t *testing.T) {
 	localAndRemote(t, runCommand, func(c *testCluster, group *cluster.Group[int, Command]) {
 		for range 2 {
-			must(c.T, group.Ref(1).Tell(c.Context(), Command{Do: "sleep", Size: 1}))
+			check.NoError(c.T, group.Ref(1).Tell(c.Context(), Command{Do: "sleep", Size: 1}))
 			synctest.Wait()
 		}
 		if _, err := askCommand(c.Context(), group.Ref(1), "", 0); !errors.Is(err, actors.ErrFull) {
@@ -309,10 +310,10 @@ func TestAKeyIsAReferenceLikeAnyOther(t *testing.T) {
 		rt.Add("cluster", node)
 		rt.Add("topic", topic)
 		rt.Add("piper", piper)
-		must(c.T, errors.Join(rt.Start(c.Context()), topic.Subscribe(key), topic.Tell(c.Context(), Add{})))
+		check.NoError(c.T, errors.Join(rt.Start(c.Context()), topic.Subscribe(key), topic.Tell(c.Context(), Add{})))
 		synctest.Wait()
 
-		must(c.T, piper.Tell(c.Context(), Count{}))
+		check.NoError(c.T, piper.Tell(c.Context(), Count{}))
 		if count := probe.Next(); count.N != 2 || count.Node != "host" {
 			c.Errorf("got %v", count)
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/curtain/curtain/actors"
 	"github.com/curtain/curtain/actors/cluster"
 	"github.com/curtain/curtain/actors/cluster/clustertest"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/runtime"
 )
@@ -22,14 +23,6 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // ttl is the TTL of every lease in these tests.
 const ttl = clustertest.TTL
-
-// must ends the test if err is not nil.
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // A testCluster is a running test, its cluster on fake time, and the database that
 // the cluster's counters share. It records what the nodes' runtimes report.
@@ -92,7 +85,7 @@ func (c *testCluster) startNode(node *cluster.Node, opts ...runtime.Option) *run
 	c.Helper()
 	rt := c.newRuntime(opts...)
 	rt.Add("cluster", node)
-	must(c.T, rt.Start(c.Context()))
+	check.NoError(c.T, rt.Start(c.Context()))
 	return rt
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/curtain/curtain/actors"
 	"github.com/curtain/curtain/actors/cluster"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/runtime"
 )
 
@@ -24,7 +25,7 @@ func TestRollingRestartsFailNoCallAndLoseAndRepeatNothing(t *testing.T) {
 				traffic := c.startTraffic(c.startCaller(), hops)
 				for round := range 9 {
 					time.Sleep(200 * time.Millisecond)
-					must(c.T, nodes[round%3].Close(c.Context()))
+					check.NoError(c.T, nodes[round%3].Close(c.Context()))
 					if round < 3 { // in later rounds the node comes back at once
 						time.Sleep(200 * time.Millisecond)
 					}
@@ -32,10 +33,10 @@ func TestRollingRestartsFailNoCallAndLoseAndRepeatNothing(t *testing.T) {
 				}
 				traffic.stop()
 				for _, node := range nodes {
-					must(c.T, node.Close(c.Context()))
+					check.NoError(c.T, node.Close(c.Context()))
 				}
 
-				must(c.T, errors.Join(traffic.errs...))
+				check.NoError(c.T, errors.Join(traffic.errs...))
 				var answered, saved int
 				for key, answers := range traffic.answers {
 					answered, saved = answered+len(answers), saved+len(c.db.saved(key))
@@ -69,7 +70,7 @@ func TestAKeysBacklogFollowsItInOrderAndHoldsUpNoOtherKey(t *testing.T) {
 				c.Errorf("%s is on %s", key, count.Node)
 			}
 		}
-		must(c.T, errors.Join(old.Close(c.Context()), joiner.Close(c.Context())))
+		check.NoError(c.T, errors.Join(old.Close(c.Context()), joiner.Close(c.Context())))
 		for _, key := range keys {
 			c.expectSavedInOrder(key, 1510)
 		}
@@ -91,12 +92,12 @@ func TestALeaveDoesNotWaitForBacklogsOrForTheAsksBehindThem(t *testing.T) {
 		synctest.Wait()
 
 		began := time.Now()
-		must(c.T, leaver.Close(c.Context()))
+		check.NoError(c.T, leaver.Close(c.Context()))
 		if took := time.Since(began); took > time.Second {
 			c.Errorf("the leave took %v", took)
 		}
 		asker.Wait()
-		must(c.T, stayer.Close(c.Context()))
+		check.NoError(c.T, stayer.Close(c.Context()))
 		c.expectSavedInOrder(key, 1500)
 	})
 }
@@ -125,7 +126,7 @@ func TestASlowKeyHoldsUpNoOtherOfItsShard(t *testing.T) {
 		caller := c.startCaller()
 		keys := c.keysMovingTo(caller, "new", 600) // in about 128 shards
 		for _, key := range keys[:300] {
-			must(c.T, caller.counters.Ref(key).Tell(c.Context(), Add{Work: 15 * time.Second}))
+			check.NoError(c.T, caller.counters.Ref(key).Tell(c.Context(), Add{Work: 15 * time.Second}))
 		}
 		for _, key := range keys[300:] {
 			c.add(caller, key)
@@ -152,7 +153,7 @@ func TestAKeyThatIsCalledSavesAheadOfThousandsThatAreNot(t *testing.T) {
 		}
 		traffic := c.startTraffic(caller, 0)
 		c.startHost("stayer")
-		must(c.T, leaver.Close(c.Context()))
+		check.NoError(c.T, leaver.Close(c.Context()))
 		traffic.expectAllAnswered(c, time.Second)
 	})
 }
@@ -164,7 +165,7 @@ func TestKeysThatMoveTogetherCanCallEachOtherMeanwhile(t *testing.T) {
 		keys := c.keysMovingTo(caller, "new", 4)
 		for i, add := range []Add{{Next: keys[1:2]}, {Next: keys[0:1]}, {Ask: keys[3]}, {Next: keys[2:3]}} {
 			add.Work = time.Second
-			must(c.T, caller.counters.Ref(keys[i]).Tell(c.Context(), add))
+			check.NoError(c.T, caller.counters.Ref(keys[i]).Tell(c.Context(), add))
 		}
 
 		c.startHost("new")
@@ -185,7 +186,7 @@ func TestATimerOfAKeyThatMovesFiresOrIsADeadLetter(t *testing.T) {
 		caller := c.startCaller()
 		for i := range 40 {
 			_, err := caller.ask(c.Context(), numberedKey(i), Add{Timer: 3 * time.Second})
-			must(c.T, err)
+			check.NoError(c.T, err)
 		}
 		c.startHost("new")
 		time.Sleep(4 * time.Second)
@@ -231,7 +232,7 @@ func TestABacklogComesBackWhenItsNewNodeDiesBeforeItCanGo(t *testing.T) {
 	withCluster(t, func(c *testCluster) {
 		old, caller := c.startHost("old"), c.startCaller()
 		key := c.keysMovingTo(caller, "new", 1)[0]
-		must(c.T, caller.counters.Ref(key).Tell(c.Context(), Add{Work: 2 * time.Second}))
+		check.NoError(c.T, caller.counters.Ref(key).Tell(c.Context(), Add{Work: 2 * time.Second}))
 		c.tellRange(caller, key, 1, 100)
 
 		c.startHost("new")
@@ -240,7 +241,7 @@ func TestABacklogComesBackWhenItsNewNodeDiesBeforeItCanGo(t *testing.T) {
 		time.Sleep(2 * time.Second)
 		c.tellRange(caller, key, 111, 120)
 
-		must(c.T, old.Close(c.Context()))
+		check.NoError(c.T, old.Close(c.Context()))
 		c.expectSavedInOrder(key, 120)
 		c.expectNothingReported()
 	})
@@ -250,16 +251,16 @@ func TestABacklogKeepsItsOrderThroughMovesThatOverlap(t *testing.T) {
 	withCluster(t, func(c *testCluster) {
 		first, caller := c.startHost("first"), c.startCaller()
 		key := c.keysMovingTo(caller, "second", 1)[0]
-		must(c.T, caller.counters.Ref(key).Tell(c.Context(), Add{Work: 4 * time.Second}))
+		check.NoError(c.T, caller.counters.Ref(key).Tell(c.Context(), Add{Work: 4 * time.Second}))
 		c.tellRange(caller, key, 1, 100)
 
 		second := c.startHost("second")
 		c.tellRange(caller, key, 101, 110)
 		third := c.startHost("third")
-		must(c.T, second.Close(c.Context()))
+		check.NoError(c.T, second.Close(c.Context()))
 		c.tellRange(caller, key, 111, 120)
 
-		must(c.T, errors.Join(first.Close(c.Context()), third.Close(c.Context())))
+		check.NoError(c.T, errors.Join(first.Close(c.Context()), third.Close(c.Context())))
 		c.expectSavedInOrder(key, 120)
 		c.expectNothingReported()
 	})
@@ -294,7 +295,7 @@ func TestALeaveSavesEvenIfTheOnlyOtherNodeIsFrozen(t *testing.T) {
 		key := c.keyOn(leaver, "leaver")
 		c.Freeze("frozen")
 		c.tellRange(leaver, key, 1, 10)
-		must(c.T, leaver.Close(c.Context()))
+		check.NoError(c.T, leaver.Close(c.Context()))
 		c.expectSavedInOrder(key, 10)
 	})
 }
@@ -302,7 +303,7 @@ func TestALeaveSavesEvenIfTheOnlyOtherNodeIsFrozen(t *testing.T) {
 func TestTheLastNodesActorsReachEachOtherToTheEnd(t *testing.T) {
 	withCluster(t, func(c *testCluster) {
 		last := c.startHost("last")
-		must(c.T, last.counters.Ref("a").Tell(c.Context(), Add{Work: time.Second, Next: []string{"b", "a", "c"}}))
+		check.NoError(c.T, last.counters.Ref("a").Tell(c.Context(), Add{Work: time.Second, Next: []string{"b", "a", "c"}}))
 		closed := inBackground(func() error { return last.Close(c.Context()) })
 
 		ctx, cancel := context.WithTimeout(c.Context(), 20*time.Millisecond)
@@ -310,7 +311,7 @@ func TestTheLastNodesActorsReachEachOtherToTheEnd(t *testing.T) {
 		if err := last.counters.Ref("outsider").Tell(ctx, Add{}); !errors.Is(err, cluster.ErrUnavailable) {
 			c.Errorf("an outsider got %v", err)
 		}
-		must(c.T, <-closed)
+		check.NoError(c.T, <-closed)
 		if got := [...]int{len(c.db.saved("a")), len(c.db.saved("b")), len(c.db.saved("c"))}; got != [...]int{2, 1, 1} {
 			c.Errorf("saved %v", got)
 		}
@@ -369,13 +370,13 @@ func TestAnActorsOwnAddressFollowsItsKey(t *testing.T) {
 			}
 		}
 		old, ref := startActorHost(c, "old", actorOn("old"))
-		must(c.T, ref.Tell(c.Context(), "first"))
+		check.NoError(c.T, ref.Tell(c.Context(), "first"))
 		self := <-selves
 		startActorHost(c, "new", actorOn("new"))
-		must(c.T, old.Stop(c.Context()))
+		check.NoError(c.T, old.Stop(c.Context()))
 		time.Sleep(ttl)
 
-		must(c.T, self.Tell(c.Context(), "second"))
+		check.NoError(c.T, self.Tell(c.Context(), "second"))
 		if got := [...]string{<-handled, <-handled}; got != [...]string{"first on old", "second on new"} {
 			c.Errorf("got %q", got)
 		}
@@ -405,7 +406,7 @@ func TestAnAskThatIsAnsweredFromAPipeSurvivesALeave(t *testing.T) {
 		})
 		synctest.Wait()
 		startActorHost(c, "new", actorOn("new"))
-		must(c.T, old.Stop(c.Context()))
+		check.NoError(c.T, old.Stop(c.Context()))
 		asker.Wait()
 	})
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/curtain/curtain/actors"
 	"github.com/curtain/curtain/actors/cluster"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/internal/testenv"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/runtime"
@@ -32,13 +33,13 @@ func TestANodeStopsAndStartsAgain(t *testing.T) {
 					c.Fatalf("cycle %d: got %v", cycle, count)
 				}
 			}
-			must(c.T, node.Pause(c.Context()))
+			check.NoError(c.T, node.Pause(c.Context()))
 			if synctest.Wait(); len(other.node.Members()) != 1 {
 				c.Fatalf("the members after a leave are %v", other.node.Members())
 			}
-			must(c.T, node.Resume(c.Context()))
+			check.NoError(c.T, node.Resume(c.Context()))
 		}
-		must(c.T, node.Close(c.Context()))
+		check.NoError(c.T, node.Close(c.Context()))
 		if _, err := node.ask(c.Context(), "late", Add{}); !errors.Is(err, actors.ErrStopped) || !errors.Is(err, cluster.ErrUnavailable) {
 			c.Errorf("a call after Close returned %v", err)
 		}
@@ -86,7 +87,7 @@ func TestCallsWorkFromComponentsOnEitherSideOfTheNode(t *testing.T) {
 		rt.Add("before", runtime.Hooks{OnStart: call, OnStop: call})
 		rt.Add("cluster", node)
 		rt.Add("after", runtime.Hooks{OnStart: call, OnStop: call})
-		must(c.T, errors.Join(rt.Start(c.Context()), rt.Close(c.Context())))
+		check.NoError(c.T, errors.Join(rt.Start(c.Context()), rt.Close(c.Context())))
 		for i := range trafficKeys {
 			if count := c.add(other, numberedKey(i)); count.N != 5 {
 				c.Errorf("got %v", count)
@@ -101,7 +102,7 @@ func TestACallThatIsInFlightOutlivesItsOwnNodesStop(t *testing.T) {
 		node := c.startHost("node")
 		key := c.keyOn(node, "other")
 		answered := node.askInBackground(c.Context(), key, Add{Work: 20 * time.Second})
-		must(c.T, errors.Join(node.Stop(c.Context()), <-answered))
+		check.NoError(c.T, errors.Join(node.Stop(c.Context()), <-answered))
 	})
 }
 
@@ -145,7 +146,7 @@ func TestMembersAreListedAndTheirChangesToldInOrder(t *testing.T) {
 		if members := caller.node.Members(); len(members) != 2 || members[1].Address != "b" || !slices.Equal(members[1].Hosts, []string{"counter"}) {
 			c.Errorf("the members are %v", members)
 		}
-		must(c.T, leaver.Close(c.Context()))
+		check.NoError(c.T, leaver.Close(c.Context()))
 		c.Kill("a")
 		time.Sleep(ttl)
 
@@ -161,7 +162,7 @@ func TestMetricsCountMembersAndShards(t *testing.T) {
 		reader := metric.NewManualReader()
 		gauge := func(name, state string) (value int64) {
 			var got metricdata.ResourceMetrics
-			must(c.T, reader.Collect(c.Context(), &got))
+			check.NoError(c.T, reader.Collect(c.Context(), &got))
 			for _, m := range got.ScopeMetrics[0].Metrics {
 				for _, point := range m.Data.(metricdata.Gauge[int64]).DataPoints {
 					if pointState, _ := point.Attributes.Value("curtain.state"); m.Name == name && pointState == attribute.StringValue(state) {

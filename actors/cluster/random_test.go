@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/curtain/curtain/actors/cluster"
+	"github.com/curtain/curtain/internal/check"
 )
 
 var seeds = flag.Uint64("seeds", 4, "how many random histories each test tries")
@@ -119,7 +120,7 @@ func (s *scenario) startTells() (stop func() map[string][]int) {
 func (s *scenario) closeAll() {
 	s.leaves.Wait()
 	for _, name := range s.names {
-		must(s.T, s.nodes[name].Close(s.Context()))
+		check.NoError(s.T, s.nodes[name].Close(s.Context()))
 	}
 }
 

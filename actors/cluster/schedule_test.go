@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/pause/schedule"
 	"github.com/curtain/curtain/runtime"
 )
@@ -51,7 +52,7 @@ func TestASingletonsScheduleCarriesOnFromNodeToNode(t *testing.T) {
 			schedule: nightly,
 			events: func(c *testCluster, nodes map[string]*runtime.Runtime) {
 				sleepUntil(2, 17)
-				must(c.T, nodes["a"].Close(c.Context()))
+				check.NoError(c.T, nodes["a"].Close(c.Context()))
 			},
 			want: []string{"a 00:02"},
 		},
@@ -80,16 +81,16 @@ func TestASingletonsScheduleCarriesOnFromNodeToNode(t *testing.T) {
 				sleepUntil(1, 0)
 				c.Heal()
 				sleepUntil(3, 0)
-				must(c.T, nodes["b"].Close(c.Context()))
+				check.NoError(c.T, nodes["b"].Close(c.Context()))
 			},
 			want: []string{"b 00:02"},
 		},
 		"a run that falls due while every node is stopped comes at the next start": {
 			schedule: nightly,
 			events: func(c *testCluster, nodes map[string]*runtime.Runtime) {
-				must(c.T, errors.Join(nodes["b"].Stop(c.Context()), nodes["a"].Stop(c.Context())))
+				check.NoError(c.T, errors.Join(nodes["b"].Stop(c.Context()), nodes["a"].Stop(c.Context())))
 				sleepUntil(3, 0)
-				must(c.T, nodes["b"].Start(c.Context()))
+				check.NoError(c.T, nodes["b"].Start(c.Context()))
 			},
 			want: []string{"b 00:03"},
 		},
@@ -97,16 +98,16 @@ func TestASingletonsScheduleCarriesOnFromNodeToNode(t *testing.T) {
 			schedule: every(3 * time.Minute),
 			events: func(c *testCluster, nodes map[string]*runtime.Runtime) {
 				sleepUntil(2, 0)
-				must(c.T, nodes["a"].Close(c.Context()))
+				check.NoError(c.T, nodes["a"].Close(c.Context()))
 			},
 			want: []string{"b 00:03"},
 		},
 		"a short interval begins afresh": {
 			schedule: every(50 * time.Second),
 			events: func(c *testCluster, nodes map[string]*runtime.Runtime) {
-				must(c.T, errors.Join(nodes["b"].Stop(c.Context()), nodes["a"].Stop(c.Context())))
+				check.NoError(c.T, errors.Join(nodes["b"].Stop(c.Context()), nodes["a"].Stop(c.Context())))
 				sleepUntil(3, 30)
-				must(c.T, nodes["a"].Start(c.Context()))
+				check.NoError(c.T, nodes["a"].Start(c.Context()))
 			},
 			want: []string{"a 00:04"},
 		},

@@ -11,6 +11,7 @@ import (
 
 	"github.com/curtain/curtain/actors"
 	"github.com/curtain/curtain/actors/cluster"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/phases/scope"
 	"github.com/curtain/curtain/runtime"
 )
@@ -82,13 +83,13 @@ func TestASingletonStaysOnItsNodeUntilThatLeavesAndIsThenHandedOverAtOnce(t *tes
 		time.Sleep(time.Minute)
 		history.expectRunsOn(c, "first")
 
-		must(c.T, first.Close(c.Context()))
+		check.NoError(c.T, first.Close(c.Context()))
 		runs := history.expectRunsOn(c, "first", "other")
 		if old, next := runs[0], runs[1]; !next.from.Equal(old.to) || next.token <= old.token || !errors.Is(old.cause, scope.ErrStopping) {
 			c.Errorf("the singleton went from %+v to %+v", old, next)
 		}
 		for _, rt := range others {
-			must(c.T, rt.Close(c.Context()))
+			check.NoError(c.T, rt.Close(c.Context()))
 		}
 		c.expectNothingReported()
 	})
@@ -185,7 +186,7 @@ func TestASingletonGetsAllOfAComponentsCallsInTheirOrder(t *testing.T) {
 		s := new(server)
 		rt := c.startSingletonHost("node", s)
 		synctest.Wait()
-		must(c.T, rt.Close(c.Context()))
+		check.NoError(c.T, rt.Close(c.Context()))
 		if want := []string{"init", "after init", "start", "stop", "task ends", "destroy"}; !slices.Equal(s.calls, want) {
 			c.Errorf("got %q", s.calls)
 		}
@@ -206,12 +207,12 @@ func TestAnActorCanBeASingletonAndDrainsAtTheHandOver(t *testing.T) {
 		for round := range 2 {
 			synctest.Wait()
 			for range 3 {
-				must(c.T, actor.Tell(c.Context(), time.Second))
+				check.NoError(c.T, actor.Tell(c.Context(), time.Second))
 			}
 			if path := actor.Path(); path != "cluster/leader" {
 				c.Errorf("the actor's path is %q", path)
 			}
-			must(c.T, rt.Restart(c.Context()))
+			check.NoError(c.T, rt.Restart(c.Context()))
 			if len(tokens) != 3*(round+1) {
 				c.Fatalf("the actor has handled %d messages", len(tokens))
 			}

@@ -9,6 +9,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 )
 
 func TestAMessageKeepsItsTraceAndBaggageWhenItFollowsItsKey(t *testing.T) {
@@ -23,16 +24,16 @@ func TestAMessageKeepsItsTraceAndBaggageWhenItFollowsItsKey(t *testing.T) {
 			}
 		}
 		old, ref := startActorHost(c, "old", actorOn("old"))
-		must(c.T, ref.Tell(c.Context(), time.Second))
+		check.NoError(c.T, ref.Tell(c.Context(), time.Second))
 
 		tenant, err := baggage.Parse("tenant=ann")
-		must(c.T, err)
+		check.NoError(c.T, err)
 		span := trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{7}, SpanID: trace.SpanID{1}})
 		traced := baggage.ContextWithBaggage(trace.ContextWithSpanContext(c.Context(), span), tenant)
-		must(c.T, ref.Tell(traced, 0))
+		check.NoError(c.T, ref.Tell(traced, 0))
 		first := <-seen
 		startActorHost(c, "new", actorOn("new"))
-		must(c.T, old.Close(c.Context()))
+		check.NoError(c.T, old.Close(c.Context()))
 
 		if second := <-seen; first != "old 00 " || second != "new 07 tenant=ann" {
 			c.Errorf("got %q and %q", first, second)

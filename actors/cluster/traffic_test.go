@@ -5,6 +5,8 @@ import (
 	"errors"
 	"sync"
 	"time"
+
+	"github.com/curtain/curtain/internal/check"
 )
 
 // trafficKeys is how many numbered keys get background traffic.
@@ -59,7 +61,7 @@ func (t *traffic) record(key string, count Count, err error, took time.Duration)
 func (t *traffic) expectAllAnswered(c *testCluster, within time.Duration) {
 	c.Helper()
 	t.stop()
-	must(c.T, errors.Join(t.errs...))
+	check.NoError(c.T, errors.Join(t.errs...))
 	if t.slowest > within || len(t.answers) != trafficKeys {
 		c.Errorf("%d keys answered, and the slowest request took %v", len(t.answers), t.slowest)
 	}

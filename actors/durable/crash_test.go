@@ -21,6 +21,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/internal/testenv"
 )
 
@@ -64,9 +65,9 @@ func (d *driver) startChild() {
 	d.child = exec.CommandContext(d.t.Context(), os.Args[0], args...)
 	d.child.Env, d.child.Stderr = append(d.child.Environ(), "SHOP_DATABASE="+d.database, "GORACE=atexit_sleep_ms=0 halt_on_error=1"), d.t.Output()
 	in, err := d.child.StdinPipe()
-	check(d.t, err)
+	check.NoError(d.t, err)
 	out, err := d.child.StdoutPipe()
-	check(d.t, errors.Join(err, d.child.Start()))
+	check.NoError(d.t, errors.Join(err, d.child.Start()))
 	d.in, d.out = in, bufio.NewScanner(out)
 }
 
@@ -77,7 +78,7 @@ func (d *driver) readLine() bool {
 	}
 	word, number, _ := strings.Cut(d.out.Text(), " ")
 	id, err := strconv.Atoi(number)
-	check(d.t, err)
+	check.NoError(d.t, err)
 	d.nextID = max(d.nextID, id+1)
 	if word == "acknowledged" {
 		delete(d.unacknowledged, id)
@@ -110,7 +111,7 @@ func (d *driver) killAtRandom(random *rand.Rand) {
 		d.awaitOrders(1 + random.IntN(40))
 		time.Sleep(time.Duration(random.IntN(2_000)) * time.Microsecond)
 	}
-	check(d.t, d.child.Process.Kill())
+	check.NoError(d.t, d.child.Process.Kill())
 	d.readToEnd()
 	if err := d.child.Wait(); d.child.ProcessState.Exited() {
 		d.t.Fatalf("the child ended by itself: %v", err)
@@ -119,9 +120,9 @@ func (d *driver) killAtRandom(random *rand.Rand) {
 
 // finish lets the child close cleanly, and returns the IDs of all the orders.
 func (d *driver) finish() []int {
-	check(d.t, d.in.Close())
+	check.NoError(d.t, d.in.Close())
 	d.readToEnd()
-	check(d.t, d.child.Wait())
+	check.NoError(d.t, d.child.Wait())
 	want(d.t, "orders that were never acknowledged", len(d.unacknowledged), 0)
 	return d.acknowledged
 }
@@ -131,11 +132,11 @@ func (d *driver) finish() []int {
 func wantEachOrderOnce(t *testing.T, database string, ids []int) {
 	time.Sleep(30 * time.Millisecond) // until the last reminder is due
 	s, err := openShop(t.Context(), database)
-	check(t, err)
-	defer func() { check(t, s.Close(t.Context())) }()
+	check.NoError(t, err)
+	defer func() { check.NoError(t, s.Close(t.Context())) }()
 	read := func(key *actors.Ref[order]) tally {
 		got, err := actors.Ask(t.Context(), key, func(r actors.Reply[tally]) order { return order{Reply: r} })
-		check(t, err)
+		check.NoError(t, err)
 		return got
 	}
 	var total tally
@@ -196,7 +197,7 @@ func TestRestartsOfTheDatabaseUnderLoadLoseNothingAndRepeatNothing(t *testing.T)
 	for _, end := range []func(){db.Crash, db.Stop, db.Crash, db.Stop, db.Crash} {
 		d.awaitOrders(100)
 		end()
-		check(t, db.Start())
+		check.NoError(t, db.Start())
 	}
 	wantEachOrderOnce(t, db.URL, d.finish())
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/curtain/curtain/actors/durable"
 	"github.com/curtain/curtain/actors/durable/sqlite"
 	"github.com/curtain/curtain/actors/durable/storage"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/runtime/runtimetest"
 )
 
@@ -28,7 +29,7 @@ func TestInAnOutageCallsFailClearlyAndStoredMessagesUseNoTries(t *testing.T) {
 			_, err := ask(ctx, p.Ref("bob"), "")
 			return err
 		})
-		check(t, p.Runtime.Start(t.Context()))
+		check.NoError(t, p.Runtime.Start(t.Context()))
 		p.add("bob", "a")
 		p.tell("ann", "asks", "b")
 		synctest.Wait()
@@ -55,7 +56,7 @@ func TestACommitWithAnUnknownOutcomeSaysSoAndIsNotAppliedTwice(t *testing.T) {
 				p.store.onCommit(func(_ *storage.Batch, commit func() error) error {
 					p.store.onCommit(nil)
 					if applied {
-						check(t, commit())
+						check.NoError(t, commit())
 					}
 					return errors.New("connection reset")
 				})
@@ -68,7 +69,7 @@ func TestACommitWithAnUnknownOutcomeSaysSoAndIsNotAppliedTwice(t *testing.T) {
 
 			loseNextAnswer()
 			wantError(t, p.Ref("bob").Tell(once, entry{Text: "a"}), durable.ErrUnknown)
-			check(t, p.Ref("bob").Tell(once, entry{Text: "a"}))
+			check.NoError(t, p.Ref("bob").Tell(once, entry{Text: "a"}))
 			p.wantJournal("bob", "a")
 
 			sender := newProcess(t, path, nil)
@@ -87,7 +88,7 @@ func TestAWriteThatTheStoreRefusesFailsNoOtherInItsBatch(t *testing.T) {
 		release := p.store.blockNextCommit()
 		first, ann, bad, bob := p.beginAdd("first", "a"), p.beginAdd("ann", "a"), p.beginAdd("bad", "a"), p.beginAdd("bob", "a")
 		release <- nil
-		check(t, errors.Join(first.wait().err, ann.wait().err, bob.wait().err))
+		check.NoError(t, errors.Join(first.wait().err, ann.wait().err, bob.wait().err))
 		wantError(t, bad.wait().err, durable.ErrRefused, `"bad"`, "no room")
 
 		p.tell("bad", numbers(storage.PageRows+1)...)
@@ -109,7 +110,7 @@ func TestAStateThatCannotBeDecodedFailsItsKeyAndIsKept(t *testing.T) {
 			want(t, "another key", p.add("bob", "a"), "a")
 			want(t, "the state", storedState(t, path, "ann"), state)
 
-			check(t, p.Delete(t.Context(), "ann"))
+			check.NoError(t, p.Delete(t.Context(), "ann"))
 			p.wantJournal("ann", "waits")
 		})
 	}
@@ -129,11 +130,11 @@ func TestAMessageThatThisVersionCannotDecodeWaitsForOneThatCan(t *testing.T) {
 		})
 		newer.Add("store", store)
 		newer.Add("journals", group)
-		check(t, errors.Join(group.Ref("ann").Tell(t.Context(), entry{Text: "a"}), group.Ref("ann").Tell(t.Context(), entry{"b", true})))
+		check.NoError(t, errors.Join(group.Ref("ann").Tell(t.Context(), entry{Text: "a"}), group.Ref("ann").Tell(t.Context(), entry{"b", true})))
 
 		wantError(t, older.tryAdd("ann", "c"), durable.ErrUndecodable, "DryRun")
 		time.Sleep(time.Minute)
-		check(t, newer.Start(t.Context()))
+		check.NoError(t, newer.Start(t.Context()))
 		want(t, "the state", storedState(t, path, "ann"), `{"Entries":["a","b:true"]}`)
 		want(t, "the older program's view", older.add("ann", "c"), "a b:true c")
 	})

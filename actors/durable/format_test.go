@@ -17,6 +17,7 @@ import (
 	"github.com/curtain/curtain/actors"
 	"github.com/curtain/curtain/actors/durable"
 	"github.com/curtain/curtain/actors/durable/sqlite"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/runtime/runtimetest"
 )
 
@@ -65,7 +66,7 @@ func startFixtureProcess(t *testing.T, path string, extra extraStep) fixtureProc
 	p.Add("store", store)
 	p.Add("journals", p.journals)
 	p.Add("samples", p.samples)
-	check(t, p.Start(t.Context()))
+	check.NoError(t, p.Start(t.Context()))
 	return p
 }
 
@@ -80,18 +81,18 @@ func writeFixture(t *testing.T, path string) {
 		return remind(ctx, key, j, e)
 	})
 	_, err := ask(durable.WithIdempotencyKey(ctx, "once"), p.journals.Ref("ann"), "a")
-	check(t, errors.Join(err, p.samples.Ref(-1).Tell(ctx, wrapperspb.Bool(true))))
+	check.NoError(t, errors.Join(err, p.samples.Ref(-1).Tell(ctx, wrapperspb.Bool(true))))
 	for _, text := range []string{"after 1m once", "every 40s tick"} {
-		check(t, p.journals.Ref("reminded").Tell(ctx, entry{Text: text}))
+		check.NoError(t, p.journals.Ref("reminded").Tell(ctx, entry{Text: text}))
 	}
-	check(t, errors.Join(p.journals.Ref("deleted").Tell(ctx, entry{Text: "a"}), p.journals.Delete(ctx, "deleted")))
-	check(t, p.journals.Ref("failed").Tell(ctx, entry{Text: "bad"}))
+	check.NoError(t, errors.Join(p.journals.Ref("deleted").Tell(ctx, entry{Text: "a"}), p.journals.Delete(ctx, "deleted")))
+	check.NoError(t, p.journals.Ref("failed").Tell(ctx, entry{Text: "bad"}))
 	p.ExpectDeadLetter()
 
-	check(t, p.Stop(ctx))
+	check.NoError(t, p.Stop(ctx))
 	tenant, err := baggage.Parse("tenant=acme")
-	check(t, errors.Join(err, p.journals.Ref("ann").Tell(baggage.ContextWithBaggage(ctx, tenant), entry{Text: "b"})))
-	check(t, errors.Join(p.journals.Ref("ann").Tell(ctx, entry{Text: "c"}), p.samples.Ref(2).Tell(ctx, wrapperspb.Bool(true))))
+	check.NoError(t, errors.Join(err, p.journals.Ref("ann").Tell(baggage.ContextWithBaggage(ctx, tenant), entry{Text: "b"})))
+	check.NoError(t, errors.Join(p.journals.Ref("ann").Tell(ctx, entry{Text: "c"}), p.samples.Ref(2).Tell(ctx, wrapperspb.Bool(true))))
 }
 
 // wantFixtureContents checks everything that writeFixture stored.
@@ -106,22 +107,22 @@ func wantFixtureContents(t *testing.T, path string) {
 	want(t, "the remembered answer", mustAsk(t, durable.WithIdempotencyKey(ctx, "once"), p.journals.Ref("ann"), "a"), "a@0s")
 	for _, key := range []int{-1, 2} {
 		got, err := actors.Ask(ctx, p.samples.Ref(key), func(actors.Reply[sample]) *wrapperspb.BoolValue { return wrapperspb.Bool(false) })
-		check(t, err)
+		check.NoError(t, err)
 		original := newSample()
 		want(t, "the protobuf in the sample", got.Wrapped.GetValue(), original.Wrapped.GetValue())
 		got.Wrapped, original.Wrapped = nil, nil
 		want(t, "the sample", got, original)
 	}
 	letters, err := p.journals.DeadLetters(ctx, 0, 10)
-	check(t, err)
+	check.NoError(t, err)
 	want(t, "dead letters", len(letters), 1)
 	for _, letter := range letters {
 		want(t, "the dead letter", fmt.Sprintln(letter.Key, letter.Reason, letter.At.UTC().Year()), "failed rejected 2000\n")
-		check(t, p.journals.Resend(ctx, letter))
+		check.NoError(t, p.journals.Resend(ctx, letter))
 	}
 	time.Sleep(90 * time.Second)
 	keys, cursor, err := p.journals.Keys(ctx, "", 10)
-	check(t, err)
+	check.NoError(t, err)
 	want(t, "the keys", keys, []string{"ann", "failed", "reminded"})
 	want(t, "the cursor", cursor, "")
 	for key, journal := range map[string]string{"ann": "a@0s b acme@0s c@0s", "failed": "bad@0s", "reminded": "tick@40s once@1m0s tick@1m20s", "deleted": ""} {
@@ -143,7 +144,7 @@ func TestWhatEachReleaseStoredCanStillBeRead(t *testing.T) {
 	for _, fixture := range append(fixtures, present) {
 		onFakeTime(t, func(t *testing.T, path string) {
 			data, err := os.ReadFile(fixture)
-			check(t, errors.Join(err, os.WriteFile(path, data, 0o600)))
+			check.NoError(t, errors.Join(err, os.WriteFile(path, data, 0o600)))
 			wantFixtureContents(t, path)
 		})
 	}

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+
+	"github.com/curtain/curtain/internal/check"
 )
 
 // onFakeTime runs a test in a synctest bubble, with the path for a new database.
@@ -20,10 +22,10 @@ func onFakeTime(t *testing.T, test func(t *testing.T, path string)) {
 func query(t *testing.T, path, statement string) (value string) {
 	t.Helper()
 	db, err := sql.Open("sqlite", path+"?_pragma=busy_timeout(5000)")
-	check(t, err)
+	check.NoError(t, err)
 	defer db.Close()
 	if err := db.QueryRow(statement).Scan(&value); !errors.Is(err, sql.ErrNoRows) {
-		check(t, err)
+		check.NoError(t, err)
 	}
 	return value
 }
@@ -35,14 +37,6 @@ func storedState(t *testing.T, path, key string) string {
 	t.Helper()
 	synctest.Wait()
 	return query(t, path, "SELECT coalesce(state, 'none') FROM curtain_keys WHERE key = '"+key+"'")
-}
-
-// check ends the test if err is not nil.
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // want checks that two values are deeply equal.

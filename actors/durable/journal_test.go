@@ -11,6 +11,7 @@ import (
 	"github.com/curtain/curtain/actors"
 	"github.com/curtain/curtain/actors/durable"
 	"github.com/curtain/curtain/actors/durable/sqlite"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/runtime/runtimetest"
 )
 
@@ -60,7 +61,7 @@ type process struct {
 // newProcess returns a process that has not started. Processes with one path share a database.
 func newProcess(t *testing.T, path string, extra extraStep, opts ...actors.Option) *process {
 	store := &spyStore{Store: sqlite.New(path)}
-	t.Cleanup(func() { check(t, store.Destroy(t.Context())) }) // a runtime that never starts does not destroy its store
+	t.Cleanup(func() { check.NoError(t, store.Destroy(t.Context())) }) // a runtime that never starts does not destroy its store
 	p := &process{Runtime: runtimetest.New(t), t: t, store: store}
 	p.journals = newJournals(p.store, "journal", extra, opts...)
 	p.Add("store", p.store)
@@ -72,7 +73,7 @@ func newProcess(t *testing.T, path string, extra extraStep, opts ...actors.Optio
 func startProcess(t *testing.T, path string, extra extraStep, opts ...actors.Option) *process {
 	t.Helper()
 	p := newProcess(t, path, extra, opts...)
-	check(t, p.Runtime.Start(t.Context()))
+	check.NoError(t, p.Runtime.Start(t.Context()))
 	return p
 }
 
@@ -86,7 +87,7 @@ func ask(ctx context.Context, to *actors.Ref[entry], text string) (string, error
 func mustAsk(t *testing.T, ctx context.Context, to *actors.Ref[entry], text string) string {
 	t.Helper()
 	got, err := ask(ctx, to, text)
-	check(t, err)
+	check.NoError(t, err)
 	return got
 }
 
@@ -106,7 +107,7 @@ func (p *process) tryAdd(key, text string) error {
 func (p *process) tell(key string, texts ...string) {
 	p.t.Helper()
 	for _, text := range texts {
-		check(p.t, p.Ref(key).Tell(p.t.Context(), entry{Text: text}))
+		check.NoError(p.t, p.Ref(key).Tell(p.t.Context(), entry{Text: text}))
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/curtain/curtain/actors"
 	"github.com/curtain/curtain/actors/durable"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/pause"
 	"github.com/curtain/curtain/pause/idle"
 	"github.com/curtain/curtain/phases"
@@ -18,13 +19,13 @@ func TestAPauseCommitsWorkInProgressAndThenTouchesNothing(t *testing.T) {
 	onFakeTime(t, func(t *testing.T, path string) {
 		p := newProcess(t, path, takesASecond)
 		p.tell("ann", "a", "b", "c")
-		check(t, p.Runtime.Start(t.Context()))
+		check.NoError(t, p.Runtime.Start(t.Context()))
 		inProgress, behind := p.beginAdd("bob", "a"), p.beginAdd("ann", "d")
 		began := time.Now()
-		check(t, p.Runtime.Pause(t.Context()))
+		check.NoError(t, p.Runtime.Pause(t.Context()))
 		want(t, "the pause took", time.Since(began), time.Second)
 		want(t, "the state", query(t, path, "SELECT state FROM curtain_keys WHERE key = 'ann'"), `{"Entries":["a"]}`)
-		check(t, inProgress.wait().err)
+		check.NoError(t, inProgress.wait().err)
 
 		p.tell("bob", "b")
 		later := p.beginAdd("bob", "")
@@ -34,7 +35,7 @@ func TestAPauseCommitsWorkInProgressAndThenTouchesNothing(t *testing.T) {
 		want(t, "calls to the store in the pause", calls()-before, 0)
 		want(t, "an ask was answered in the pause", behind.isDone() || later.isDone(), false)
 
-		check(t, p.Runtime.Resume(t.Context()))
+		check.NoError(t, p.Runtime.Resume(t.Context()))
 		want(t, "the ask behind the backlog", behind.wait().journal, "a b c d")
 		want(t, "the ask that came in the pause", later.wait().journal, "a b")
 	})
@@ -51,13 +52,13 @@ func TestARunningHandlerCanAskAnotherKeyThroughAPauseOrAStop(t *testing.T) {
 				p = startProcess(t, path, func(ctx context.Context, key string, _ *journal, _ entry) (err error) {
 					if key == "ann" {
 						time.Sleep(time.Second)
-						check(t, p.Ref("bob").Tell(t.Context(), entry{Text: "told"}))
+						check.NoError(t, p.Ref("bob").Tell(t.Context(), entry{Text: "told"}))
 						_, err = ask(ctx, p.Ref("bob"), "asked")
 					}
 					return err
 				})
 				inProgress := p.beginAdd("ann", "a")
-				check(t, errors.Join(halt(p), inProgress.wait().err))
+				check.NoError(t, errors.Join(halt(p), inProgress.wait().err))
 				want(t, "the state", storedState(t, path, "bob"), `{"Entries":["told","asked"]}`)
 			})
 		})
@@ -74,16 +75,16 @@ func TestAStopFinishesWorkInProgressAndLeavesTheRestStored(t *testing.T) {
 		})
 		p.tell("ann", "a", "b", "c")
 		p.tell("failing", "a")
-		check(t, p.Runtime.Start(t.Context()))
+		check.NoError(t, p.Runtime.Start(t.Context()))
 		behind := p.beginAdd("ann", "d")
 		began := time.Now()
-		check(t, p.Runtime.Stop(t.Context()))
+		check.NoError(t, p.Runtime.Stop(t.Context()))
 		want(t, "the stop took", time.Since(began), time.Second)
 		wantError(t, behind.wait().err, actors.ErrStopped)
 		wantError(t, p.tryAdd("ann", "e"), actors.ErrStopped)
 		p.tell("ann", "f")
 		want(t, "messages left", query(t, path, "SELECT count(*) FROM curtain_messages"), "4")
-		check(t, p.Close(t.Context()))
+		check.NoError(t, p.Close(t.Context()))
 		wantError(t, p.Ref("ann").Tell(t.Context(), entry{}), durable.ErrUnavailable, "closed")
 
 		next := startProcess(t, path, nil)
@@ -96,10 +97,10 @@ func TestAGroupThatClosesWhilePausedLosesNothing(t *testing.T) {
 	onFakeTime(t, func(t *testing.T, path string) {
 		p := startProcess(t, path, nil)
 		p.add("ann", "a")
-		check(t, p.Runtime.Pause(t.Context()))
+		check.NoError(t, p.Runtime.Pause(t.Context()))
 		p.tell("ann", "b")
 		waiting := p.beginAdd("bob", "a")
-		check(t, p.Close(t.Context()))
+		check.NoError(t, p.Close(t.Context()))
 		next := startProcess(t, path, nil)
 		next.wantJournal("ann", "a b")
 		next.wantJournal("bob", waiting.wait().journal) // the entry is stored only if the ask was answered
@@ -129,9 +130,9 @@ func TestAnAskBeforeTheStartWaitsForIt(t *testing.T) {
 			p.tell(key, "a")
 			early = append(early, p.beginAdd(key, "b"))
 		}
-		check(t, p.Runtime.Start(t.Context()))
+		check.NoError(t, p.Runtime.Start(t.Context()))
 		for _, a := range early {
-			check(t, a.wait().err)
+			check.NoError(t, a.wait().err)
 			want(t, "the answer", a.journal, "a b")
 		}
 	})
@@ -148,10 +149,10 @@ func TestAStrictHoldCancelsAHandlerAndItsMessageComesAgain(t *testing.T) {
 		})
 		p.tell("ann", "a", "b")
 		synctest.Wait()
-		check(t, p.Hold(t.Context(), "not the leader", pause.Strict()))
+		check.NoError(t, p.Hold(t.Context(), "not the leader", pause.Strict()))
 		time.Sleep(time.Minute)
 		want(t, "the state during the hold", storedState(t, path, "ann"), "")
-		check(t, p.Release(t.Context(), "not the leader"))
+		check.NoError(t, p.Release(t.Context(), "not the leader"))
 		want(t, "the state", storedState(t, path, "ann"), `{"Entries":["a","b"]}`)
 	})
 }
@@ -160,7 +161,7 @@ func TestPollsDoNotKeepARuntimeAwake(t *testing.T) {
 	onFakeTime(t, func(t *testing.T, path string) {
 		p := newProcess(t, path, nil)
 		p.Add("idle", idle.New(p.Runtime.Runtime, 10*time.Second))
-		check(t, p.Runtime.Start(t.Context()))
+		check.NoError(t, p.Runtime.Start(t.Context()))
 		p.add("ann", "a")
 		time.Sleep(25 * time.Second)
 		want(t, "the state", p.State(), phases.StatePaused)
@@ -176,11 +177,11 @@ func TestAKeyPassivatesOnlyAfterItsCommit(t *testing.T) {
 		time.Sleep(time.Second)
 		second := p.beginAdd("ann", "b")
 		release <- nil
-		check(t, first.wait().err)
+		check.NoError(t, first.wait().err)
 		want(t, "the journal", second.wait().journal, "a b")
 		want(t, "runs of the handler", runs, 2)
 
-		check(t, p.Ref("ann").Stop(t.Context()))
+		check.NoError(t, p.Ref("ann").Stop(t.Context()))
 		p.wantJournal("ann", "a b")
 		want(t, "loads", p.store.loads.Load(), 3)
 	})

@@ -13,6 +13,7 @@ import (
 
 	"github.com/curtain/curtain/actors"
 	"github.com/curtain/curtain/actors/durable"
+	"github.com/curtain/curtain/internal/check"
 )
 
 func TestADurableKeyWorksWithTopicsAndPipes(t *testing.T) {
@@ -36,9 +37,9 @@ func TestADurableKeyWorksWithTopicsAndPipes(t *testing.T) {
 		})
 		p.Add("topic", topic)
 		p.Add("reader", reader)
-		check(t, errors.Join(p.Runtime.Start(t.Context()), topic.Subscribe(p.Ref("ann")), topic.Tell(t.Context(), entry{Text: "news"})))
+		check.NoError(t, errors.Join(p.Runtime.Start(t.Context()), topic.Subscribe(p.Ref("ann")), topic.Tell(t.Context(), entry{Text: "news"})))
 		synctest.Wait()
-		check(t, reader.Tell(t.Context(), "read"))
+		check.NoError(t, reader.Tell(t.Context(), "read"))
 		want(t, "what was piped", <-piped, "news")
 	})
 }
@@ -76,15 +77,15 @@ func TestMessagesMayBeProtobufsOrAnInterfaceOfSeveralTypes(t *testing.T) {
 		})
 		p.Add("stacks", stacks)
 		p.Add("sums", sums)
-		check(t, errors.Join(p.Runtime.Start(t.Context()), stacks.Ref(-1).Tell(t.Context(), push{"a"}), sums.Ref("").Tell(t.Context(), wrapperspb.Int64(7))))
+		check.NoError(t, errors.Join(p.Runtime.Start(t.Context()), stacks.Ref(-1).Tell(t.Context(), push{"a"}), sums.Ref("").Tell(t.Context(), wrapperspb.Int64(7))))
 		time.Sleep(time.Second)
-		check(t, errors.Join(p.Runtime.Stop(t.Context()), p.Runtime.Start(t.Context())))
+		check.NoError(t, errors.Join(p.Runtime.Stop(t.Context()), p.Runtime.Start(t.Context())))
 
 		stack, err := actors.Ask(t.Context(), stacks.Ref(-1), func(r actors.Reply[string]) command { return &peek{r} })
-		check(t, err)
+		check.NoError(t, err)
 		want(t, "the stack", stack, "a a")
 		sum, err := actors.Ask(t.Context(), sums.Ref(""), func(actors.Reply[*wrapperspb.Int64Value]) proto.Message { return wrapperspb.Bool(true) })
-		check(t, err)
+		check.NoError(t, err)
 		want(t, "the sum", sum.GetValue(), 7)
 	})
 }

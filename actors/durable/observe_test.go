@@ -18,6 +18,7 @@ import (
 
 	"github.com/curtain/curtain/actors/durable"
 	"github.com/curtain/curtain/actors/durable/sqlite"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/internal/testenv"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/runtime"
@@ -41,16 +42,16 @@ func TestATraceFollowsATellThroughTheStoreAndLinksToAReminder(t *testing.T) {
 		rt.Add("store", store)
 		rt.Add("journals", group)
 		tenant, err := baggage.Parse("tenant=acme")
-		check(t, errors.Join(err, rt.Start(t.Context())))
+		check.NoError(t, errors.Join(err, rt.Start(t.Context())))
 		synctest.Wait()
 		recorder.Reset()
 
 		ctx, request := provider.Tracer("test").Start(baggage.ContextWithBaggage(t.Context(), tenant), "request")
 		_, err = ask(ctx, group.Ref("ann"), "asked")
-		check(t, err)
+		check.NoError(t, err)
 		request.End()
 		time.Sleep(2 * time.Second)
-		check(t, group.Ref("bob").Tell(t.Context(), entry{Text: "untraced"}))
+		check.NoError(t, group.Ref("bob").Tell(t.Context(), entry{Text: "untraced"}))
 		want(t, "the baggage", storedState(t, path, "bob"), `{"Entries":["told","tenant=acme","untraced",""]}`)
 
 		var spans testenv.Spans
@@ -72,7 +73,7 @@ func TestATraceFollowsATellThroughTheStoreAndLinksToAReminder(t *testing.T) {
 func TestMetricsCountCommitsAndTheirMessages(t *testing.T) {
 	onFakeTime(t, func(t *testing.T, path string) {
 		p, reader := startProcess(t, path, nil), sdkmetric.NewManualReader()
-		check(t, metrics.Record(p.Runtime, sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))))
+		check.NoError(t, metrics.Record(p.Runtime, sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))))
 		release := p.store.blockNextCommit()
 		for _, key := range []string{"fails", "ann", "ann", "bob"} {
 			p.beginAdd(key, "a")
@@ -82,7 +83,7 @@ func TestMetricsCountCommitsAndTheirMessages(t *testing.T) {
 		synctest.Wait()
 
 		var collected metricdata.ResourceMetrics
-		check(t, reader.Collect(t.Context(), &collected))
+		check.NoError(t, reader.Collect(t.Context(), &collected))
 		got := map[string]string{}
 		put := func(name string, attrs attribute.Set, values ...any) {
 			group, _ := attrs.Value("curtain.group")
@@ -118,10 +119,10 @@ func TestDetailsCountWhatIsStoredUpToALimit(t *testing.T) {
 		})
 		p.tell("ann", "a", "b", "bad")
 		p.ExpectDeadLetter()
-		check(t, p.Runtime.Pause(t.Context()))
+		check.NoError(t, p.Runtime.Pause(t.Context()))
 		p.tell("ann", numbers(150)...)
 		details, err := p.Details(t.Context())
-		check(t, err)
+		check.NoError(t, err)
 		want(t, "the details", details, []phases.Detail{
 			{Name: "stored messages due", Value: "over 100"}, {Name: "reminders to come", Value: "2"}, {Name: "dead letters", Value: "1"},
 		})
@@ -144,13 +145,13 @@ func TestAKeyIsSlowForOneLongMessageAndNotForALongBacklog(t *testing.T) {
 		})
 		rt.Add("store", store)
 		rt.Add("journals", group)
-		check(t, rt.Start(t.Context()))
+		check.NoError(t, rt.Start(t.Context()))
 		for range 60 {
-			check(t, group.Ref("ann").Tell(t.Context(), entry{Text: "1s"}))
+			check.NoError(t, group.Ref("ann").Tell(t.Context(), entry{Text: "1s"}))
 		}
 		time.Sleep(2 * time.Minute)
 		want(t, "reports during the backlog", slow.Load(), 0)
-		check(t, group.Ref("ann").Tell(t.Context(), entry{Text: "15s"}))
+		check.NoError(t, group.Ref("ann").Tell(t.Context(), entry{Text: "15s"}))
 		time.Sleep(time.Minute)
 		want(t, "reports after the long message", slow.Load(), 1)
 	})

@@ -10,6 +10,7 @@ import (
 
 	"github.com/curtain/curtain/actors/internal/codec"
 	"github.com/curtain/curtain/actors/internal/placement"
+	"github.com/curtain/curtain/internal/check"
 )
 
 // A router stands in for the cluster. It gives every shard to the group that owner holds.
@@ -47,7 +48,7 @@ func TestOnlyTheOwnerOfAShardHandlesItsKeys(t *testing.T) {
 		one, first := newNode("one")
 		two, second := newNode("two")
 		owner.Store(first)
-		check(t, errors.Join(one.Runtime.Start(t.Context()), two.Runtime.Start(t.Context())))
+		check.NoError(t, errors.Join(one.Runtime.Start(t.Context()), two.Runtime.Start(t.Context())))
 
 		two.add("ann", "a")
 		two.tell("ann", "b", "c")
@@ -57,7 +58,7 @@ func TestOnlyTheOwnerOfAShardHandlesItsKeys(t *testing.T) {
 		want(t, "loads by the node that owns nothing", two.store.loads.Load(), 0)
 
 		owner.Store(second)
-		check(t, errors.Join(first.Release(t.Context(), codec.Shard("ann")), first.Release(t.Context(), codec.Shard("bob"))))
+		check.NoError(t, errors.Join(first.Release(t.Context(), codec.Shard("ann")), first.Release(t.Context(), codec.Shard("bob"))))
 		second.Scan()
 		time.Sleep(10 * time.Second)
 		want(t, "the ask that followed its key", behind.wait().journal, "a@one b@one c@two d@two")

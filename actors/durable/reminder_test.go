@@ -11,6 +11,7 @@ import (
 	"github.com/curtain/curtain/actors"
 	"github.com/curtain/curtain/actors/durable"
 	"github.com/curtain/curtain/actors/durable/storage"
+	"github.com/curtain/curtain/internal/check"
 )
 
 // reminderCommands returns an extraStep that takes these entries as commands, and leaves
@@ -87,9 +88,9 @@ func TestAReminderThatWasMissedComesOnceAfterwards(t *testing.T) {
 				p := startProcess(t, path, reminderCommands())
 				p.add("ann", "after 5s once")
 				p.add("ann", "every 10s tick")
-				check(t, test.interrupt(p))
+				check.NoError(t, test.interrupt(p))
 				time.Sleep(44500 * time.Millisecond)
-				check(t, test.resume(p))
+				check.NoError(t, test.resume(p))
 				time.Sleep(10 * time.Second)
 				p.wantJournal("ann", test.want)
 			})
@@ -129,7 +130,7 @@ func TestRemindersThatStayDueHoldUpNoAskForEver(t *testing.T) {
 			return err
 		})
 		p.add("ann", "set")
-		check(t, p.Delete(t.Context(), "ann"))
+		check.NoError(t, p.Delete(t.Context(), "ann"))
 		if firings >= firingsAtMost {
 			t.Errorf("Delete waited for %d reminders", firings)
 		}

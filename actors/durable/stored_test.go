@@ -13,6 +13,7 @@ import (
 
 	"github.com/curtain/curtain/actors"
 	"github.com/curtain/curtain/actors/durable/storage"
+	"github.com/curtain/curtain/internal/check"
 )
 
 func TestAStoredTellIsHandledWithoutAnyoneTouchingItsKey(t *testing.T) {
@@ -73,7 +74,7 @@ func TestASecondOwnerLoadsAgain(t *testing.T) {
 		}
 		one.wantJournal("read", "a b")
 		want(t, "after a stale write", one.add("written", "c"), "a b c")
-		check(t, two.Delete(t.Context(), "deleted"))
+		check.NoError(t, two.Delete(t.Context(), "deleted"))
 		two.add("deleted", "anew")
 		want(t, "after a deletion", one.add("deleted", "c"), "anew c")
 	})
@@ -108,9 +109,9 @@ func TestTwoOwnersThatTakeOneStoredTellApplyItOnce(t *testing.T) {
 		frozen, other := newForwarder(), newForwarder()
 		frozen.tell("ann", "a")
 		release := frozen.store.blockNextCommit()
-		check(t, frozen.Runtime.Start(t.Context()))
+		check.NoError(t, frozen.Runtime.Start(t.Context()))
 		synctest.Wait()
-		check(t, other.Runtime.Start(t.Context()))
+		check.NoError(t, other.Runtime.Start(t.Context()))
 		synctest.Wait()
 		release <- nil
 		frozen.wantJournal("ann", "a")
@@ -149,9 +150,9 @@ func TestAStoredMessageThatKeepsFailingIsSetAsideAndCanBeSentAgain(t *testing.T)
 		p.ExpectDeadLetter()
 
 		first, err := p.DeadLetters(t.Context(), 0, 1)
-		check(t, err)
+		check.NoError(t, err)
 		second, err := p.DeadLetters(t.Context(), first[0].ID, 10)
-		check(t, err)
+		check.NoError(t, err)
 		want(t, "the lengths of the pages", []int{len(first), len(second)}, []int{1, 1})
 		want(t, "the first letter's key", first[0].Key, "ann")
 		want(t, "the first letter's message", first[0].Message.Text, "bad")
@@ -159,7 +160,7 @@ func TestAStoredMessageThatKeepsFailingIsSetAsideAndCanBeSentAgain(t *testing.T)
 		want(t, "the second letter's reason", second[0].Reason, "panic: boom\ufffd\ufffd")
 
 		fixed.Store(true)
-		check(t, errors.Join(p.Resend(t.Context(), first[0]), p.Resend(t.Context(), first[0]), p.Discard(t.Context(), second[0])))
+		check.NoError(t, errors.Join(p.Resend(t.Context(), first[0]), p.Resend(t.Context(), first[0]), p.Discard(t.Context(), second[0])))
 		want(t, "the state", storedState(t, path, "ann"), `{"Entries":["flaky","good","bad"]}`)
 		want(t, "dead letters", query(t, path, "SELECT count(*) FROM curtain_dead_letters"), "0")
 	})
@@ -182,7 +183,7 @@ func TestABacklogIsReadInPagesByABoundedNumberOfKeys(t *testing.T) {
 			}
 			return err
 		})
-		check(t, p.Runtime.Start(t.Context()))
+		check.NoError(t, p.Runtime.Start(t.Context()))
 		p.add("source", "go")
 		time.Sleep(2 * time.Second)
 		want(t, "keys at work", handled.Load(), 1024)

@@ -13,6 +13,7 @@ import (
 	"github.com/curtain/curtain/actors"
 	"github.com/curtain/curtain/actors/durable"
 	"github.com/curtain/curtain/actors/durable/sqlite"
+	"github.com/curtain/curtain/internal/check"
 )
 
 func TestAHandlerThatFailsLeavesNothingBehind(t *testing.T) {
@@ -30,7 +31,7 @@ func TestAHandlerThatFailsLeavesNothingBehind(t *testing.T) {
 					return nil
 				}
 				e.Reply.Send([]string{"too early"})
-				check(t, errors.Join(p.Ref("bob").Tell(ctx, entry{Text: "told"}), durable.Remind(ctx, "r", time.Now(), entry{Text: "reminded"})))
+				check.NoError(t, errors.Join(p.Ref("bob").Tell(ctx, entry{Text: "told"}), durable.Remind(ctx, "r", time.Now(), entry{Text: "reminded"})))
 				return fail(j)
 			})
 			p.add("ann", "a")
@@ -92,7 +93,7 @@ func TestAFailedCommitVoidsItsKeysLaterOnesAndNoOthers(t *testing.T) {
 		for _, a := range []*pendingAsk{first, read, second} {
 			wantError(t, a.wait().err, durable.ErrUnavailable)
 		}
-		check(t, other.wait().err)
+		check.NoError(t, other.wait().err)
 		want(t, "the journal", p.add("ann", "e"), "a e")
 	})
 }
@@ -111,7 +112,7 @@ func TestAnAnswerSharesNoMemoryWithTheState(t *testing.T) {
 	onFakeTime(t, func(t *testing.T, path string) {
 		p := startProcess(t, path, nil)
 		entries, err := actors.Ask(t.Context(), p.Ref("ann"), func(r actors.Reply[[]string]) entry { return entry{"a", r} })
-		check(t, err)
+		check.NoError(t, err)
 		entries[0] = "changed"
 		p.wantJournal("ann", "a")
 	})
@@ -121,7 +122,7 @@ func TestATellJoinsTheTransactionOnlyOnTheSameStore(t *testing.T) {
 	onFakeTime(t, func(t *testing.T, path string) {
 		var near, far *journals
 		p := newProcess(t, path, func(ctx context.Context, _ string, _ *journal, e entry) error {
-			check(t, errors.Join(near.Ref("x").Tell(ctx, entry{Text: e.Text}), far.Ref("x").Tell(ctx, entry{Text: e.Text})))
+			check.NoError(t, errors.Join(near.Ref("x").Tell(ctx, entry{Text: e.Text}), far.Ref("x").Tell(ctx, entry{Text: e.Text})))
 			if seen, err := ask(ctx, near.Ref("x"), ""); seen != "" || err != nil {
 				t.Errorf("an ask saw the uncommitted tell: %q, %v", seen, err)
 			}
@@ -135,7 +136,7 @@ func TestATellJoinsTheTransactionOnlyOnTheSameStore(t *testing.T) {
 		p.Add("other store", otherStore)
 		p.Add("near", near)
 		p.Add("far", far)
-		check(t, p.Runtime.Start(t.Context()))
+		check.NoError(t, p.Runtime.Start(t.Context()))
 
 		wantError(t, p.tryAdd("ann", "bad"), errRejected)
 		p.add("ann", "good")
@@ -177,7 +178,7 @@ func TestAnAskThatIsNotAnsweredInItsHandlerFailsAndChangesNothing(t *testing.T) 
 			return nil
 		})
 		p.Add("silent", silent)
-		check(t, p.Runtime.Start(t.Context()))
+		check.NoError(t, p.Runtime.Start(t.Context()))
 		_, err := ask(t.Context(), silent.Ref("ann"), "a")
 		wantError(t, err, nil, "without answering")
 		want(t, "the state", storedState(t, path, "ann"), "")
@@ -219,16 +220,16 @@ func TestADeletedKeyStartsAgainFromZero(t *testing.T) {
 		}
 		p.tell("ann", "delete", "anew")
 		p.tell("bob", "before")
-		check(t, p.Delete(t.Context(), "bob"))
+		check.NoError(t, p.Delete(t.Context(), "bob"))
 		time.Sleep(2 * time.Second)
 		p.wantJournal("ann", "anew")
 		p.wantJournal("bob", "")
 		p.wantJournal("cat", "remind reminded")
 
 		first, cursor, err := p.Keys(t.Context(), "", 1)
-		check(t, err)
+		check.NoError(t, err)
 		second, cursor, err := p.Keys(t.Context(), cursor, 1)
-		check(t, err)
+		check.NoError(t, err)
 		want(t, "the pages", [][]string{first, second}, [][]string{{"ann"}, {"cat"}})
 		want(t, "the last cursor", cursor, "")
 	})
@@ -242,21 +243,21 @@ func TestACallIsMadeOnceUnderItsIdempotencyKey(t *testing.T) {
 		overlapping := []*pendingAsk{beginAsk(once, p.Ref("ann"), "a"), beginAsk(once, p.Ref("ann"), "a")}
 		release <- nil
 		for _, a := range overlapping {
-			check(t, a.wait().err)
+			check.NoError(t, a.wait().err)
 			want(t, "the answer of an ask that overlaps its repeat", a.journal, "a")
 		}
 		p.add("ann", "b")
-		check(t, p.Close(t.Context()))
+		check.NoError(t, p.Close(t.Context()))
 
 		p = newProcess(t, path, nil)
 		p.PollEvery(time.Hour)
-		check(t, p.Runtime.Start(t.Context()))
+		check.NoError(t, p.Runtime.Start(t.Context()))
 		time.Sleep(24*time.Hour - time.Second)
 		want(t, "the answer after a restart", mustAsk(t, once, p.Ref("ann"), "a"), "a")
 		_, err := ask(once, p.Ref("ann"), "another")
 		wantError(t, err, durable.ErrKeyReused, `"once"`)
 		for range 2 {
-			check(t, p.Ref("bob").Tell(once, entry{Text: "told"}))
+			check.NoError(t, p.Ref("bob").Tell(once, entry{Text: "told"}))
 		}
 		p.wantJournal("bob", "told")
 		time.Sleep(time.Second)
@@ -267,14 +268,14 @@ func TestACallIsMadeOnceUnderItsIdempotencyKey(t *testing.T) {
 func TestATellUnderAnotherMessagesIdempotencyKeyIsSetAsideAtOnce(t *testing.T) {
 	onFakeTime(t, func(t *testing.T, path string) {
 		p, once := startProcess(t, path, nil), durable.WithIdempotencyKey(t.Context(), "once")
-		check(t, errors.Join(p.Ref("ann").Tell(once, entry{Text: "first"}), p.Ref("ann").Tell(once, entry{Text: "another"})))
+		check.NoError(t, errors.Join(p.Ref("ann").Tell(once, entry{Text: "first"}), p.Ref("ann").Tell(once, entry{Text: "another"})))
 
 		began := time.Now()
 		p.wantJournal("ann", "first")
 		want(t, "the wait of the next ask", time.Since(began), 0)
 		wantError(t, p.ExpectDeadLetter().Reason, durable.ErrKeyReused)
 		letters, err := p.DeadLetters(t.Context(), 0, 10)
-		check(t, err)
+		check.NoError(t, err)
 		want(t, "the dead letters", len(letters), 1)
 		want(t, "the letter's idempotency key", letters[0].IdempotencyKey, "once")
 	})
@@ -291,7 +292,7 @@ func TestAFailedReplyIsRememberedAndAFailedHandlerIsNot(t *testing.T) {
 			return nil
 		})
 		p.Errors(errRejected)
-		check(t, p.Runtime.Start(t.Context()))
+		check.NoError(t, p.Runtime.Start(t.Context()))
 		for _, target := range []error{errDown, errRejected, errRejected} {
 			_, err := ask(durable.WithIdempotencyKey(t.Context(), "once"), p.Ref("ann"), "a")
 			wantError(t, err, target)

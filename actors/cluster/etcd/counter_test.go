@@ -14,6 +14,7 @@ import (
 	"github.com/curtain/curtain/actors"
 	"github.com/curtain/curtain/actors/cluster"
 	"github.com/curtain/curtain/actors/cluster/etcd"
+	"github.com/curtain/curtain/internal/check"
 )
 
 // Add makes a counter count one.
@@ -63,7 +64,7 @@ func startHost(t *testing.T, name string, config clientv3.Config, opts ...cluste
 	node := cluster.New("test", etcd.Provider(config), opts...)
 	counters := cluster.Remote[string, Add](node, "counter")
 	hostCounters(node, name)
-	must(t, startNode(t, node))
+	check.NoError(t, startNode(t, node))
 	return runningNode{t, node, counters}
 }
 
@@ -72,7 +73,7 @@ func startCaller(t *testing.T, config clientv3.Config, opts ...cluster.Option) r
 	t.Helper()
 	node := cluster.New("test", etcd.Provider(config), opts...)
 	counters := cluster.Remote[string, Add](node, "counter")
-	must(t, startNode(t, node))
+	check.NoError(t, startNode(t, node))
 	return runningNode{t, node, counters}
 }
 
@@ -88,7 +89,7 @@ func (n runningNode) ask(ctx context.Context, key string, add Add) (Count, error
 func (n runningNode) add(key string) Count {
 	n.t.Helper()
 	count, err := n.ask(n.t.Context(), key, Add{})
-	must(n.t, err)
+	check.NoError(n.t, err)
 	return count
 }
 
@@ -119,7 +120,7 @@ func (n runningNode) expectUndisturbedBy(fault func(), hosts ...runningNode) {
 	injecting.Go(fault)
 	for began, round := time.Now(), 2; time.Since(began) < ttl+time.Second; round++ {
 		for _, host := range hosts {
-			must(n.t, host.node.Check(n.t.Context()))
+			check.NoError(n.t, host.node.Check(n.t.Context()))
 		}
 		for i := range keys {
 			if count := n.add(fmt.Sprint("key-", i)); count.N != round {

@@ -22,6 +22,7 @@ import (
 	"github.com/curtain/curtain/actors/cluster"
 	"github.com/curtain/curtain/actors/cluster/etcd"
 	"github.com/curtain/curtain/actors/cluster/etcd/etcdtest"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/internal/testenv"
 )
 
@@ -64,7 +65,7 @@ func expectFailOver(t *testing.T, config clientv3.Config, fault func()) {
 	victim, survivor := spawnHost(t, "victim", config), startHost(t, "survivor", config)
 	moving, staying := survivor.keyOn("victim"), survivor.keyOn("survivor")
 	fault()
-	must(t, victim.Process.Kill())
+	check.NoError(t, victim.Process.Kill())
 	killed := time.Now()
 	_ = victim.Wait() // the error only reports the kill
 
@@ -88,20 +89,20 @@ func TestANodeListsAgainWhenItsFollowerRestartsAfterACompaction(t *testing.T) {
 	node := startHost(t, "node", servers[0].Config())
 	key := node.keyOn("node")
 
-	must(t, servers[0].Process.Kill())
+	check.NoError(t, servers[0].Process.Kill())
 	client := newEtcdClient(t, servers[2].Config())
 	var revision int64
 	for range 3 {
 		put, err := client.Put(t.Context(), "another program's key", "")
-		must(t, err)
+		check.NoError(t, err)
 		revision = put.Header.Revision
 	}
 	_, err := client.Compact(t.Context(), revision)
-	must(t, errors.Join(err, servers[0].Restart(t.Context())))
+	check.NoError(t, errors.Join(err, servers[0].Restart(t.Context())))
 
 	other := cluster.New("test", etcd.Provider(servers.Config()))
 	cluster.NewGroup[int, int](other, "another", func(int) actors.Actor[int] { return nil })
-	must(t, startNode(t, other))
+	check.NoError(t, startNode(t, other))
 	eventually(t, "the node sees the new member", func() bool { return len(node.node.Members()) == 2 })
 	if count := node.add(key); count.N != 2 {
 		t.Errorf("the node has dropped its state: %v", count)
@@ -115,7 +116,7 @@ func TestALoneNodeKeepsItsStateThroughAFreezeThatOutlastsItsLease(t *testing.T) 
 
 	freeze(t, lone.Process)
 	eventually(t, "the node's lease has run out", func() bool { return len(caller.node.Members()) == 0 })
-	must(t, lone.Process.Signal(syscall.SIGCONT))
+	check.NoError(t, lone.Process.Signal(syscall.SIGCONT))
 	eventually(t, "the node has joined again", func() bool { return len(caller.node.Members()) == 1 })
 
 	if after := caller.add("key"); after.N != 2 || after.Token != before.Token {
@@ -153,7 +154,7 @@ func TestTokensStillRiseWhenEtcdComesBackEmpty(t *testing.T) {
 	caller := startCaller(t, servers.Config())
 	before := caller.add("key")
 
-	must(t, servers.Empty(t.Context()))
+	check.NoError(t, servers.Empty(t.Context()))
 	eventually(t, "the key has a new actor", func() bool {
 		after, err := caller.ask(t.Context(), "key", Add{})
 		return err == nil && after.N == 1 && after.Token > before.Token
@@ -168,10 +169,10 @@ func TestNodesWhoseLeasesAreRevokedJoinAgainWithTheirState(t *testing.T) {
 
 	client := newEtcdClient(t, servers.Config())
 	leases, err := client.Leases(t.Context())
-	must(t, err)
+	check.NoError(t, err)
 	for _, lease := range leases.Leases {
 		_, err := client.Revoke(t.Context(), lease.ID)
-		must(t, err)
+		check.NoError(t, err)
 	}
 	eventually(t, "both nodes have joined again", func() bool {
 		now := first.node.Members()
@@ -188,17 +189,17 @@ func TestNodesWhoseLeasesAreRevokedJoinAgainWithTheirState(t *testing.T) {
 func readMetric(t *testing.T, server *etcdtest.Server, pattern string) int {
 	t.Helper()
 	response, err := http.Get("http://" + server.Endpoint + "/metrics")
-	must(t, err)
+	check.NoError(t, err)
 	defer http.DefaultClient.CloseIdleConnections()
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	must(t, err)
+	check.NoError(t, err)
 	match := regexp.MustCompile(`(?m)^` + pattern + `.* (\d+)$`).FindSubmatch(text)
 	if match == nil {
 		t.Fatalf("etcd has no metric %s", pattern)
 	}
 	value, err := strconv.Atoi(string(match[1]))
-	must(t, err)
+	check.NoError(t, err)
 	return value
 }
 
@@ -208,7 +209,7 @@ func TestWithAPasswordANodeLogsInOnlyAsItJoins(t *testing.T) {
 	_, err1 := admin.UserAdd(ctx, "root", "the password")
 	_, err2 := admin.UserGrantRole(ctx, "root", "root")
 	_, err3 := admin.AuthEnable(ctx)
-	must(t, errors.Join(err1, err2, err3))
+	check.NoError(t, errors.Join(err1, err2, err3))
 	const logins, renewals = `grpc_server_started_total\{grpc_method="Authenticate"`, `etcd_debugging_lease_renewed_total`
 
 	config := servers.Config()
@@ -230,7 +231,7 @@ func TestWithAPasswordANodeLogsInOnlyAsItJoins(t *testing.T) {
 func TestANodeDoesNotJoinBesideOneOfAnotherFormat(t *testing.T) {
 	servers := startEtcd(t, 1)
 	_, err := newEtcdClient(t, servers.Config()).Put(t.Context(), "/curtain/test/test/some-node", "{}")
-	must(t, err)
+	check.NoError(t, err)
 	if err := startNode(t, cluster.New("test", etcd.Provider(servers.Config()))); err == nil || !strings.Contains(err.Error(), "must not run together") {
 		t.Errorf("got %v", err)
 	}
@@ -240,7 +241,7 @@ func TestClustersWhoseNamesBeginAlikeStayApart(t *testing.T) {
 	servers := startEtcd(t, 1)
 	stranger := cluster.New("test2", etcd.Provider(servers.Config()))
 	hostCounters(stranger, "stranger")
-	must(t, startNode(t, stranger))
+	check.NoError(t, startNode(t, stranger))
 	if _, err := startCaller(t, servers.Config()).ask(t.Context(), "key", Add{}); !errors.Is(err, cluster.ErrUnavailable) {
 		t.Errorf("got %v", err)
 	}

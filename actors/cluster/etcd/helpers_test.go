@@ -18,6 +18,7 @@ import (
 
 	"github.com/curtain/curtain/actors/cluster"
 	"github.com/curtain/curtain/actors/cluster/etcd/etcdtest"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/internal/testenv"
 	"github.com/curtain/curtain/runtime"
 )
@@ -40,14 +41,6 @@ func TestMain(m *testing.M) {
 // ttl is the provider's default TTL, which these tests do not change.
 const ttl = 10 * time.Second
 
-// must ends the test if err is not nil.
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // eventually waits for a condition to hold, and ends the test after a minute.
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
@@ -65,7 +58,7 @@ func startEtcd(t *testing.T, members int, flags ...string) etcdtest.Cluster {
 	testenv.Program(t, "etcd")
 	t.Parallel()
 	servers, err := etcdtest.StartCluster(t.Context(), members, flags...)
-	must(t, err)
+	check.NoError(t, err)
 	t.Cleanup(servers.Close)
 	return servers
 }
@@ -74,7 +67,7 @@ func startEtcd(t *testing.T, members int, flags ...string) etcdtest.Cluster {
 func newEtcdClient(t *testing.T, config clientv3.Config) *clientv3.Client {
 	t.Helper()
 	client, err := clientv3.New(config)
-	must(t, err)
+	check.NoError(t, err)
 	t.Cleanup(func() { _ = client.Close() })
 	return client
 }
@@ -85,7 +78,7 @@ func leaderLast(t *testing.T, servers etcdtest.Cluster) etcdtest.Cluster {
 	t.Helper()
 	for i, s := range servers {
 		status, err := newEtcdClient(t, s.Config()).Status(t.Context(), s.Endpoint)
-		if must(t, err); status.Leader == status.Header.MemberId {
+		if check.NoError(t, err); status.Leader == status.Header.MemberId {
 			return append(slices.Delete(slices.Clone(servers), i, i+1), s)
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/curtain/curtain/actors/cluster"
 	"github.com/curtain/curtain/actors/cluster/etcd"
 	"github.com/curtain/curtain/actors/cluster/etcd/etcdtest"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/internal/testenv"
 )
 
@@ -43,14 +44,14 @@ func newNode(config clientv3.Config, certs string) (*cluster.Node, error) {
 func TestTheManualsNodesMeetWithTheCertificatesInAFolder(t *testing.T) {
 	testenv.Program(t, "etcd")
 	server, err := etcdtest.Start(t.Context())
-	must(t, err)
+	check.NoError(t, err)
 	t.Cleanup(server.Close)
 	certs, pair := t.TempDir(), testenv.SelfSigned(t).Certificates[0]
 	key, err := x509.MarshalPKCS8PrivateKey(pair.PrivateKey)
-	must(t, err)
+	check.NoError(t, err)
 	certificate := &pem.Block{Type: "CERTIFICATE", Bytes: pair.Certificate[0]}
 	for name, block := range map[string]*pem.Block{"ca.crt": certificate, "tls.crt": certificate, "tls.key": {Type: "PRIVATE KEY", Bytes: key}} {
-		must(t, os.WriteFile(filepath.Join(certs, name), pem.EncodeToMemory(block), 0o600))
+		check.NoError(t, os.WriteFile(filepath.Join(certs, name), pem.EncodeToMemory(block), 0o600))
 	}
 
 	var last runningNode
@@ -58,9 +59,9 @@ func TestTheManualsNodesMeetWithTheCertificatesInAFolder(t *testing.T) {
 		t.Setenv("CLUSTER_LISTEN", address)
 		t.Setenv("CLUSTER_ADVERTISE", address)
 		node, err := newNode(server.Config(), certs)
-		must(t, err)
+		check.NoError(t, err)
 		last = runningNode{t: t, node: node, counters: hostCounters(node, address)}
-		must(t, startNode(t, node))
+		check.NoError(t, startNode(t, node))
 	}
 	members := last.node.Members()
 	if len(members) != 2 {

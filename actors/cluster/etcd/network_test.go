@@ -18,6 +18,7 @@ import (
 	"github.com/curtain/curtain/actors"
 	"github.com/curtain/curtain/actors/cluster"
 	"github.com/curtain/curtain/actors/cluster/etcd"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/internal/testenv"
 )
 
@@ -46,7 +47,7 @@ func TestABrokenConnectionFailsItsCallsRepeatsNoneAndIsMadeAgain(t *testing.T) {
 	caller := cluster.New("test", etcd.Provider(servers.Config()))
 	ref := cluster.Remote[int, int](caller, "silent").Ref(1)
 	for _, node := range []*cluster.Node{host, caller} {
-		must(t, startNode(t, node))
+		check.NoError(t, startNode(t, node))
 	}
 
 	for n := range 10 {
@@ -75,9 +76,9 @@ func TestJaegerHasOneTraceAcrossNodesAndTheStepsOfALeave(t *testing.T) {
 	// The request comes with a span from outside, as it would from a proxy.
 	outside := trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{1}, SpanID: trace.SpanID{1}, TraceFlags: trace.FlagsSampled})
 	_, err := caller.ask(trace.ContextWithRemoteSpanContext(t.Context(), outside), from, Add{Next: to})
-	must(t, err)
+	check.NoError(t, err)
 	for _, node := range nodes {
-		must(t, errors.Join(node.Process.Signal(syscall.SIGTERM), node.Wait()))
+		check.NoError(t, errors.Join(node.Process.Signal(syscall.SIGTERM), node.Wait()))
 	}
 
 	spans := jaeger.Trace(t, outside.TraceID().String())

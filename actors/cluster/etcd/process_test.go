@@ -17,6 +17,7 @@ import (
 
 	"github.com/curtain/curtain/actors/cluster"
 	"github.com/curtain/curtain/actors/cluster/etcd"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/runtime"
 	"github.com/curtain/curtain/tracing/otlp"
 )
@@ -47,7 +48,7 @@ func spawnHost(t *testing.T, name string, config clientv3.Config, env ...string)
 	cmd := exec.Command(os.Args[0], append([]string{"node", name}, config.Endpoints...)...)
 	cmd.Env, cmd.Stderr = append(cmd.Environ(), env...), t.Output()
 	out, err := cmd.StdoutPipe()
-	must(t, errors.Join(err, cmd.Start()))
+	check.NoError(t, errors.Join(err, cmd.Start()))
 	t.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() }) // the process may have ended
 	if !bufio.NewScanner(out).Scan() {
 		t.Fatalf("%s did not join", name)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/curtain/curtain/actors/durable/postgres"
 	"github.com/curtain/curtain/actors/durable/storage"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/internal/testenv"
 )
 
@@ -36,7 +37,7 @@ var (
 // emptyPublicSchema drops everything in the schema public, which a dump names, and returns a pool.
 func emptyPublicSchema(t *testing.T, db *testenv.Database) *pgxpool.Pool {
 	pool, err := pgxpool.New(t.Context(), db.URL)
-	check(t, err)
+	check.NoError(t, err)
 	t.Cleanup(pool.Close)
 	execSQL(t, pool, "DROP SCHEMA public CASCADE; CREATE SCHEMA public")
 	return pool
@@ -52,7 +53,7 @@ func writeFixture(t *testing.T, store *postgres.Store) {
 		{Group: "g", Tells: []storage.Message{tell}},
 	} {
 		_, err := store.Commit(t.Context(), &batch)
-		check(t, err)
+		check.NoError(t, err)
 	}
 }
 
@@ -64,7 +65,7 @@ func wantFixtureContents(t *testing.T, store *postgres.Store) {
 	loaded, loading := store.Load(ctx, ann, 100)
 	remembered, recalling := store.Answer(ctx, ann, "once")
 	failures, listing := store.SetAside(ctx, "g", 0, 10)
-	check(t, errors.Join(committing, loading, recalling, listing))
+	check.NoError(t, errors.Join(committing, loading, recalling, listing))
 
 	later := tell
 	later.ID++
@@ -85,7 +86,7 @@ func TestWhatEachReleaseStoredCanStillBeRead(t *testing.T) {
 	if *newFixture != "" {
 		dump, err := exec.Command("pg_dump", "--inserts", "--no-owner", db.URL).Output()
 		notStatements := regexp.MustCompile(`(?m)^(--.*|\\.*|SET .*|.*'search_path'.*|)\n`)
-		check(t, errors.Join(err, os.WriteFile(*newFixture, notStatements.ReplaceAll(dump, nil), 0o600)))
+		check.NoError(t, errors.Join(err, os.WriteFile(*newFixture, notStatements.ReplaceAll(dump, nil), 0o600)))
 	}
 	wantFixtureContents(t, present)
 
@@ -95,7 +96,7 @@ func TestWhatEachReleaseStoredCanStillBeRead(t *testing.T) {
 	}
 	for _, fixture := range fixtures {
 		dump, err := os.ReadFile(fixture)
-		check(t, err)
+		check.NoError(t, err)
 		pool := emptyPublicSchema(t, db)
 		execSQL(t, pool, string(dump))
 		wantFixtureContents(t, postgres.New(pool))

@@ -14,6 +14,7 @@ import (
 
 	"github.com/curtain/curtain/actors/durable/postgres"
 	"github.com/curtain/curtain/actors/durable/storage"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/internal/testenv"
 )
 
@@ -35,7 +36,7 @@ func TestConnectionsThatHaveGoneSilentHoldUpOnlyTheirOwnReads(t *testing.T) {
 	var silence atomic.Bool // the next write is dropped
 	silenced := make(chan net.Conn)
 	config, err := pgxpool.ParseConfig(testenv.Postgres(t).URL + "&pool_max_conns=16")
-	check(t, err)
+	check.NoError(t, err)
 	config.ConnConfig.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := new(net.Dialer).DialContext(ctx, network, address)
 		return droppingConn{conn, func(conn net.Conn) bool {
@@ -47,10 +48,10 @@ func TestConnectionsThatHaveGoneSilentHoldUpOnlyTheirOwnReads(t *testing.T) {
 		}}, err
 	}
 	pool, err := pgxpool.NewWithConfig(t.Context(), config)
-	check(t, err)
+	check.NoError(t, err)
 	defer pool.Close()
 	store := postgres.New(pool)
-	check(t, store.Init(t.Context()))
+	check.NoError(t, store.Init(t.Context()))
 	load := func(ctx context.Context) error {
 		_, err := store.Load(ctx, storage.Address{Group: "g", Key: "k"}, 1)
 		return err
@@ -64,6 +65,6 @@ func TestConnectionsThatHaveGoneSilentHoldUpOnlyTheirOwnReads(t *testing.T) {
 		silence.Store(true)
 		stuck.Go(func() { _ = load(t.Context()) }) // it ends when its connection is closed
 		defer (<-silenced).Close()
-		check(t, load(patience))
+		check.NoError(t, load(patience))
 	}
 }

@@ -20,24 +20,17 @@ import (
 	"github.com/curtain/curtain/actors/durable/postgres"
 	"github.com/curtain/curtain/actors/durable/storage"
 	"github.com/curtain/curtain/actors/durable/storage/storetest"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/internal/testenv"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// check ends the test if err is not nil.
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // newPool returns a pool with a schema of its own. settings is appended to the pool's URL.
 func newPool(t *testing.T, db *testenv.Database, settings string) *pgxpool.Pool {
 	schema := "s" + strings.ToLower(rand.Text())
 	pool, err := pgxpool.New(t.Context(), db.URL+"&search_path="+schema+settings)
-	check(t, err)
+	check.NoError(t, err)
 	t.Cleanup(pool.Close)
 	execSQL(t, pool, "CREATE SCHEMA "+schema)
 	return pool
@@ -47,7 +40,7 @@ func newPool(t *testing.T, db *testenv.Database, settings string) *pgxpool.Pool 
 func execSQL(t *testing.T, pool *pgxpool.Pool, statements string) {
 	t.Helper()
 	_, err := pool.Exec(t.Context(), statements)
-	check(t, err)
+	check.NoError(t, err)
 }
 
 // writeKey commits the first state of a key.
@@ -75,13 +68,13 @@ func TestPostgres(t *testing.T) {
 		for range 4 {
 			processes.Go(func() error { return postgres.New(pool).Init(t.Context()) })
 		}
-		check(t, processes.Wait())
+		check.NoError(t, processes.Wait())
 	})
 
 	t.Run("reads that share a round trip each get their own rows, or their own error", func(t *testing.T) {
 		store := postgres.New(newPool(t, db, ""))
 		for i := range 200 {
-			check(t, writeKey(t, store, fmt.Sprintf("%03d", i)))
+			check.NoError(t, writeKey(t, store, fmt.Sprintf("%03d", i)))
 		}
 		var readers errgroup.Group
 		for i := range 200 {
@@ -99,7 +92,7 @@ func TestPostgres(t *testing.T) {
 				return nil
 			})
 		}
-		check(t, readers.Wait())
+		check.NoError(t, readers.Wait())
 	})
 
 	t.Run("a newer format is refused untouched", func(t *testing.T) {
@@ -112,7 +105,7 @@ func TestPostgres(t *testing.T) {
 			}
 		}
 		var tables int
-		check(t, pool.QueryRow(t.Context(), "SELECT count(*) FROM pg_tables WHERE schemaname = current_schema").Scan(&tables))
+		check.NoError(t, pool.QueryRow(t.Context(), "SELECT count(*) FROM pg_tables WHERE schemaname = current_schema").Scan(&tables))
 		if tables != 1 {
 			t.Errorf("there are %d tables", tables)
 		}
@@ -121,15 +114,15 @@ func TestPostgres(t *testing.T) {
 	t.Run("a commit is synced though the pool's are not", func(t *testing.T) {
 		pool := newPool(t, db, "&synchronous_commit=off")
 		store := postgres.New(pool)
-		check(t, store.Init(t.Context()))
+		check.NoError(t, store.Init(t.Context()))
 		execSQL(t, pool, "ALTER TABLE curtain_keys ADD CHECK (current_setting('synchronous_commit') = 'on')")
-		check(t, writeKey(t, store, "ann"))
+		check.NoError(t, writeKey(t, store, "ann"))
 	})
 
 	t.Run("an error says whether anything may have been written", func(t *testing.T) {
 		pool := newPool(t, db, "&pool_max_conns=1")
 		store := postgres.New(pool)
-		check(t, store.Init(t.Context()))
+		check.NoError(t, store.Init(t.Context()))
 		execSQL(t, pool, `ALTER TABLE curtain_keys ADD CHECK (key <> 'refused'),
 			ADD CHECK (CASE key WHEN 'cut off' THEN pg_terminate_backend(pg_backend_pid()) ELSE true END)`)
 		if err := writeKey(t, store, "refused"); !errors.Is(err, durable.ErrRefused) {
@@ -142,7 +135,7 @@ func TestPostgres(t *testing.T) {
 		if err := writeKey(t, store, "ann"); !errors.Is(err, durable.ErrUnavailable) {
 			t.Errorf("with the server down: %v", err)
 		}
-		check(t, db.Start())
-		check(t, writeKey(t, store, "ann"))
+		check.NoError(t, db.Start())
+		check.NoError(t, writeKey(t, store, "ann"))
 	})
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/curtain/curtain/actors/durable/sqlite"
 	"github.com/curtain/curtain/actors/durable/storage"
 	"github.com/curtain/curtain/actors/durable/storage/storetest"
+	"github.com/curtain/curtain/internal/check"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -23,16 +24,8 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // newStore returns a store that closes when the test ends.
 func newStore(t *testing.T, path string) *sqlite.Store {
 	store := sqlite.New(path)
-	t.Cleanup(func() { check(t, store.Destroy(t.Context())) })
+	t.Cleanup(func() { check.NoError(t, store.Destroy(t.Context())) })
 	return store
-}
-
-// check ends the test if err is not nil.
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // writeKey commits the first state of a key, with the given size in bytes.
@@ -49,13 +42,13 @@ func TestConformance(t *testing.T) {
 func TestAFileThatCannotBeUsedIsRefusedUntouched(t *testing.T) {
 	newer, text := filepath.Join(t.TempDir(), "newer.db"), filepath.Join(t.TempDir(), "text.db")
 	db, err := sql.Open("sqlite", newer)
-	check(t, err)
+	check.NoError(t, err)
 	_, err = db.Exec("CREATE TABLE curtain_format AS SELECT 2 AS version")
-	check(t, errors.Join(err, db.Close(), os.WriteFile(text, bytes.Repeat([]byte("some notes "), 100), 0o600)))
+	check.NoError(t, errors.Join(err, db.Close(), os.WriteFile(text, bytes.Repeat([]byte("some notes "), 100), 0o600)))
 
 	for path, words := range map[string]string{newer: durable.ErrNewerFormat.Error(), text: "not a database"} {
 		before, err := os.ReadFile(path)
-		check(t, err)
+		check.NoError(t, err)
 		store := newStore(t, path)
 		for _, err := range []error{store.Init(t.Context()), writeKey(t, store, "ann", 1)} {
 			if err == nil || !strings.Contains(err.Error(), words) || !strings.Contains(err.Error(), filepath.Base(path)) {
@@ -71,9 +64,9 @@ func TestAFileThatCannotBeUsedIsRefusedUntouched(t *testing.T) {
 func TestAPathIsTakenAsItIsWritten(t *testing.T) {
 	t.Chdir(t.TempDir())
 	const odd = "my bank #1 100%25 é.db"
-	check(t, writeKey(t, newStore(t, odd), "ann", 1))
+	check.NoError(t, writeKey(t, newStore(t, odd), "ann", 1))
 	_, err := os.Stat(odd)
-	check(t, err)
+	check.NoError(t, err)
 	for path, cause := range map[string]string{
 		"": "path of a file", ":memory:": "path of a file", "file:bank.db?mode=memory": "path of a file", "absent/bank.db": "its folder", ".": "is a folder",
 	} {
@@ -91,7 +84,7 @@ func TestSeveralProcessesCreateOneFileAtOnce(t *testing.T) {
 			store := newStore(t, path)
 			processes.Go(func() error { return store.Init(t.Context()) })
 		}
-		check(t, processes.Wait())
+		check.NoError(t, processes.Wait())
 	}
 }
 
@@ -104,13 +97,13 @@ func TestEveryCommitIsSynced(t *testing.T) {
 
 func TestAFullDiskRefusesAWriteAndLosesNothing(t *testing.T) {
 	store := newStore(t, filepath.Join(t.TempDir(), "test.db"))
-	check(t, writeKey(t, store, "ann", 100))
+	check.NoError(t, writeKey(t, store, "ann", 100))
 	store.Pragma(t, "max_page_count = 1") // SQLite then fails as it does on a full disk
 	if err := writeKey(t, store, "bob", 100_000); !errors.Is(err, durable.ErrRefused) || !strings.Contains(err.Error(), "disk is full") {
 		t.Errorf("got %v", err)
 	}
 	store.Pragma(t, "max_page_count = 1000")
-	check(t, writeKey(t, store, "cat", 100_000))
+	check.NoError(t, writeKey(t, store, "cat", 100_000))
 	if keys, err := store.Keys(t.Context(), "g", "", 10); err != nil || strings.Join(keys, " ") != "ann cat" {
 		t.Errorf("got %v, %v", keys, err)
 	}

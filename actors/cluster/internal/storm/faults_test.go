@@ -17,16 +17,9 @@ import (
 	"time"
 
 	"github.com/curtain/curtain/actors/cluster/etcd/etcdtest"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/internal/testenv"
 )
-
-// must ends the test if err is not nil.
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // A storm is a running test, its cluster of processes, and the source of its random faults.
 type storm struct {
@@ -62,7 +55,7 @@ func (s *storm) join() {
 	n.Cmd = exec.Command(os.Args[0], "node", n.name, s.database, listen, n.fromPeers.Address, strings.Join(endpoints, ","))
 	n.Stderr = s.Output()
 	out, err := n.StdoutPipe()
-	must(s.T, errors.Join(err, n.Start()))
+	check.NoError(s.T, errors.Join(err, n.Start()))
 	s.Cleanup(n.kill)
 	if !bufio.NewScanner(out).Scan() {
 		s.Fatalf("%s did not join", n.name)
@@ -146,13 +139,13 @@ func (s *storm) faults() []fault {
 		{"broken connections", func() { s.anyNode().fromPeers.Reset() }},
 		{"etcd member hangs", func() { s.forAWhile(freeze(s.anyEtcd().Process)) }},
 		{"etcd member cut off", func() { s.forAWhile(s.anyEtcd().CutOff) }},
-		{"etcd member restarts", func() { must(s.T, s.anyEtcd().Restart(s.Context())) }},
+		{"etcd member restarts", func() { check.NoError(s.T, s.anyEtcd().Restart(s.Context())) }},
 		{"etcd stalls", func() {
 			for _, member := range s.etcd {
 				s.forAWhile(freeze(member.Process))
 			}
 		}},
-		{"etcd emptied", func() { must(s.T, s.etcd.Empty(s.Context())) }},
+		{"etcd emptied", func() { check.NoError(s.T, s.etcd.Empty(s.Context())) }},
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/curtain/curtain/actors/cluster/etcd/etcdtest"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/internal/testenv"
 )
 
@@ -18,13 +19,13 @@ func TestDurableKeysAndASingletonStayRightThroughAStorm(t *testing.T) {
 	testenv.Program(t, "etcd")
 	database := testenv.Postgres(t).URL
 	pool, err := pgxpool.New(t.Context(), database)
-	must(t, err)
+	check.NoError(t, err)
 	defer pool.Close()
 	_, err = pool.Exec(t.Context(), fenceSchema)
-	must(t, err)
+	check.NoError(t, err)
 	// The TTL is 30% of its default, and so are etcd's times for an election.
 	servers, err := etcdtest.StartCluster(t.Context(), 3, "--heartbeat-interval", "30", "--election-timeout", "300")
-	must(t, err)
+	check.NoError(t, err)
 	t.Cleanup(servers.Close)
 
 	s := &storm{T: t, Rand: rand.New(rand.NewPCG(*seed, 0)), etcd: servers, database: database, injected: map[string]int{}}
@@ -53,9 +54,9 @@ func TestDurableKeysAndASingletonStayRightThroughAStorm(t *testing.T) {
 func expectFencedWrites(t *testing.T, pool *pgxpool.Pool, lastFault time.Time) {
 	for deadline, running := time.Now().Add(time.Minute), false; !running; time.Sleep(50 * time.Millisecond) {
 		var last int64
-		must(t, pool.QueryRow(t.Context(), "select coalesce(max(id), 0) from writes").Scan(&last))
+		check.NoError(t, pool.QueryRow(t.Context(), "select coalesce(max(id), 0) from writes").Scan(&last))
 		time.Sleep(200 * time.Millisecond)
-		must(t, pool.QueryRow(t.Context(), "select coalesce(bool_and(accepted), false) from writes where id > $1", last).Scan(&running))
+		check.NoError(t, pool.QueryRow(t.Context(), "select coalesce(bool_and(accepted), false) from writes where id > $1", last).Scan(&running))
 		if time.Now().After(deadline) {
 			t.Fatalf("the singleton is not writing, %v after the last fault", time.Since(lastFault))
 		}
@@ -68,9 +69,9 @@ func expectFencedWrites(t *testing.T, pool *pgxpool.Pool, lastFault time.Time) {
 	}
 	expectRising := func(what, query string) int {
 		rows, err := pool.Query(t.Context(), query)
-		must(t, err)
+		check.NoError(t, err)
 		writes, err := pgx.CollectRows(rows, pgx.RowToStructByPos[write])
-		must(t, err)
+		check.NoError(t, err)
 		for i := 1; i < len(writes); i++ {
 			if last, next := writes[i-1], writes[i]; next.Token < last.Token || next.Token == last.Token && next.Node != last.Node {
 				t.Errorf("among the singleton's %s, %v came after %v", what, next, last)
@@ -81,6 +82,6 @@ func expectFencedWrites(t *testing.T, pool *pgxpool.Pool, lastFault time.Time) {
 	terms := expectRising("terms", "select node, token, bool_or(accepted) from writes group by node, token, term_began order by term_began")
 	accepted := expectRising("accepted writes", "select node, token, accepted from writes where accepted order by id")
 	var refused int
-	must(t, pool.QueryRow(t.Context(), "select count(*) from writes where not accepted").Scan(&refused))
+	check.NoError(t, pool.QueryRow(t.Context(), "select count(*) from writes where not accepted").Scan(&refused))
 	t.Logf("singleton: %d terms, %d writes accepted, %d refused", terms, accepted, refused)
 }

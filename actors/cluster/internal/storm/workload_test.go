@@ -20,6 +20,7 @@ import (
 	"github.com/curtain/curtain/actors/cluster/etcd"
 	"github.com/curtain/curtain/actors/cluster/etcd/etcdtest"
 	"github.com/curtain/curtain/actors/durable"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/runtime"
 )
 
@@ -53,8 +54,8 @@ func newWorkload(t *testing.T, servers etcdtest.Cluster) *workload {
 	}
 	rt := runtime.New(runtime.WithLogger(slog.New(slog.DiscardHandler)))
 	rt.Add("cluster", node)
-	t.Cleanup(func() { must(t, rt.Close(context.Background())) })
-	must(t, rt.Start(t.Context()))
+	t.Cleanup(func() { check.NoError(t, rt.Close(context.Background())) })
+	check.NoError(t, rt.Start(t.Context()))
 	return w
 }
 
