@@ -16,7 +16,7 @@ type reply = proxy.Reply
 type Reply[R any] struct{ reply }
 
 // Send answers.
-func (r Reply[R]) Send(value R) { engine.Answer(proxy.PromiseOf(r.reply), value) }
+func (r Reply[R]) Send(value R) { proxy.PromiseOf(r.reply).Answer(value) }
 
 // Fail answers with an error.
 func (r Reply[R]) Fail(err error) {
@@ -44,7 +44,7 @@ func Ask[M, R any](ctx context.Context, to *Ref[M], build func(Reply[R]) M) (res
 	if to.node == nil {
 		return askProxy[M, R](ctx, to.proxied(), build(Reply[R]{}))
 	}
-	request, answer := engine.NewRequest[R](&to.node.box.Cell, to.node.cfg.AskTimeout)
+	request, answer := to.node.box.NewRequest[R](to.node.cfg.AskTimeout)
 	promise := request.Promise()
 	e := engine.Envelope[M]{Msg: build(Reply[R]{proxy.NewReply(promise)}), Meta: &request.Meta}
 	if to.router == nil {

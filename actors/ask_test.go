@@ -200,7 +200,7 @@ func TestAnAskersErrorMatchesTheCauseButNoCancellation(t *testing.T) {
 		wantError(t, err, actors.ErrStopped)
 		wantError(t, err, errBoom)
 
-		advance(time.Second) // The actor restarts.
+		synctest.Sleep(time.Second) // The actor restarts.
 		asked = inBackground(func(ctx context.Context) error { return askNeverAnswered(ctx, a) })
 		mustDo(t, a.Stop)
 		err = <-asked

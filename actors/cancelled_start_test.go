@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/curtain/curtain/actors"
@@ -64,9 +65,9 @@ func TestStrictHoldDuringAStartKeepsTheMessagesForTheRelease(t *testing.T) {
 			onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
 				ctx, handled := context.Background(), s.add(t, rt)
 				starting := inBackground(func(ctx context.Context) error { return rt.StartComponent(ctx, "a") })
-				advance(time.Second)
+				synctest.Sleep(time.Second)
 				must(t, rt.Hold(ctx, "follower", pause.Strict()), <-starting, rt.Release(ctx, "follower"))
-				advance(time.Minute)
+				synctest.Sleep(time.Minute)
 				equal(t, len(handled.all()), backlog)
 			})
 		})
@@ -94,7 +95,7 @@ func TestCloseDuringAStartReportsTheWholeBacklog(t *testing.T) {
 			onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
 				s.add(t, rt)
 				starting := inBackground(func(ctx context.Context) error { return rt.StartComponent(ctx, "a") })
-				advance(time.Second)
+				synctest.Sleep(time.Second)
 				wantErrorText(t, rt.Close(context.Background()), "12 message(s) became dead letters")
 				wantError(t, <-starting, context.Canceled)
 				_ = rt.ExpectFailure()
@@ -118,7 +119,7 @@ func TestChildWhoseStarterGivesUpDoesNotRunOn(t *testing.T) {
 					wantError(t, child.Start(short), context.DeadlineExceeded)
 					return nil
 				})
-				advance(time.Minute)
+				synctest.Sleep(time.Minute)
 				wantError(t, child.Tell(context.Background(), 1), actors.ErrStopped)
 				mustAsk(t, parent, child.Start)
 			})

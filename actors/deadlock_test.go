@@ -5,6 +5,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/curtain/curtain/actors"
@@ -158,7 +159,7 @@ func TestATaskCannotDeadlockItsRestartingActor(t *testing.T) {
 		wantError(t, err, errBoom)
 		equal(t, time.Since(began), 2*time.Second)
 
-		advance(2 * time.Second)
+		synctest.Sleep(2 * time.Second)
 		wantError(t, <-results, actors.ErrDeadlock)
 		wantError(t, <-results, actors.ErrDeadlock)
 		mustAsk(t, a, doNothing)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/curtain/curtain/actors"
@@ -117,7 +118,7 @@ func TestTicksThatPipeDoNotKeepADrainAlive(t *testing.T) {
 			return actors.Every(ctx, "poll", 100*time.Millisecond, poll)
 		}}.produce)
 		longPoll := inBackground(func(ctx context.Context) error { return askNeverAnswered(ctx, a) })
-		advance(time.Second)
+		synctest.Sleep(time.Second)
 		mustCloseWithin(t, rt, 3*time.Second)
 		wantError(t, <-longPoll, actors.ErrStopped)
 	})
@@ -133,7 +134,7 @@ func TestTicksThatAskDoNotKeepADrainAlive(t *testing.T) {
 		for _, owing := range pollers {
 			inBackground(func(ctx context.Context) error { return askNeverAnswered(ctx, owing) })
 		}
-		advance(time.Second)
+		synctest.Sleep(time.Second)
 		mustCloseWithin(t, rt, 3*time.Second)
 	})
 }

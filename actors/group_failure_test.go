@@ -123,7 +123,7 @@ func TestCloseReportsTheLostStateOfAMemberThatStoppedItself(t *testing.T) {
 		g := addGroup(rt, "g", func(int) hooks { return hooks{stop: returnBoom} })
 		mustDo(t, rt.Start)
 		mustTell(t, g.Ref(1), func(ctx context.Context) error { return actors.Self[job](ctx).Stop(ctx) })
-		advance(2 * time.Minute)
+		synctest.Sleep(2 * time.Minute)
 		wantError(t, rt.ExpectFailure(), errBoom)
 	})
 }
@@ -141,7 +141,7 @@ func TestASaveThatFailsWithACancellationOfItsOwnIsTriedAgain(t *testing.T) {
 		g := addGroup(rt, "g", func(int) hooks { return hooks{stop: save} })
 		mustDo(t, rt.Start)
 		mustTell(t, g.Ref(1), doNothing)
-		advance(10 * time.Minute)
+		synctest.Sleep(10 * time.Minute)
 		equal(t, tries.Load(), 2)
 		equal(t, len(failures.all()), 1)
 	})
@@ -192,7 +192,7 @@ func TestAnAskerBehindAFullMailboxSoonGetsTheStartsError(t *testing.T) {
 		if took := time.Since(began); took > 3*time.Second {
 			t.Errorf("the asker waited %v", took)
 		}
-		advance(2 * time.Minute)
+		synctest.Sleep(2 * time.Minute)
 		wantDeadLetters(t, rt, 2, "g/1", errBoom)
 	})
 }
@@ -211,7 +211,7 @@ func TestAKeysPIDOutlivesABriefFailureToStart(t *testing.T) {
 		mustDo(t, rt.Start)
 		pid := g.Ref(1).PID()
 		wantError(t, ask(t.Context(), g.Ref(1), doNothing), errDown)
-		advance(10 * time.Second)
+		synctest.Sleep(10 * time.Second)
 		mustAsk(t, g.Ref(1), doNothing)
 		sendToPID(pid, record(&seen, "by PID"))
 		wantNew(t, &seen, "by PID")

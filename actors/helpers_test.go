@@ -288,12 +288,6 @@ func mustCrash(t *testing.T, a ref) {
 	synctest.Wait()
 }
 
-// advance moves fake time on by d.
-func advance(d time.Duration) {
-	time.Sleep(d)
-	synctest.Wait()
-}
-
 // inBackground begins a call on another goroutine, and returns a channel for the call's result.
 func inBackground(call func(context.Context) error) <-chan error {
 	result := make(chan error, 1)

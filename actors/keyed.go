@@ -191,7 +191,7 @@ func (a *address[K, M]) free(n *node[M]) {
 }
 
 // awaitFree waits until an actor that is ending has freed its key, and reports whether it has.
-func awaitFree[K comparable, M any](ctx context.Context, k *keyed[K, M], n *node[M], evenIfAbandoned bool) bool {
+func (k *keyed[K, M]) awaitFree(ctx context.Context, n *node[M], evenIfAbandoned bool) bool {
 	w, err := engine.AwaitingEnd(ctx, &n.box.Cell)
 	if err != nil {
 		return false
@@ -203,7 +203,7 @@ func awaitFree[K comparable, M any](ctx context.Context, k *keyed[K, M], n *node
 }
 
 func (a *address[K, M]) replaced(ctx context.Context, n *node[M]) bool {
-	return awaitFree(ctx, a.keyed, n, false)
+	return a.keyed.awaitFree(ctx, n, false)
 }
 
 func (a *address[K, M]) evict(ctx context.Context, forward proxy.Forward[M]) error {
@@ -213,7 +213,7 @@ func (a *address[K, M]) evict(ctx context.Context, forward proxy.Forward[M]) err
 	}
 	e := &eviction[M]{forward: forward}
 	n.box.Do(func() { n.evict(e) })
-	if !awaitFree(ctx, a.keyed, n, true) {
+	if !a.keyed.awaitFree(ctx, n, true) {
 		return cmp.Or(ctx.Err(), guard.ErrPending)
 	}
 	return e.err

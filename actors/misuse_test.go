@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/curtain/curtain/actors"
@@ -172,7 +173,7 @@ func TestANilPointerAsAnErrorIsAPanicOfItsActor(t *testing.T) {
 		wantErrorText(t, ask(t.Context(), a, returnTypedNil), "nil pointer")
 		mustAsk(t, a, func(ctx context.Context) error { return scope.Go(ctx, "task", returnTypedNil) })
 		mustAsk(t, a, func(ctx context.Context) error { return actors.After(ctx, "x", time.Nanosecond, returnTypedNil) })
-		advance(time.Second)
+		synctest.Sleep(time.Second)
 		wantDeadLetters(t, rt, 1, "a", nil, "nil pointer")
 		equal(t, len(failures.all()), 3)
 

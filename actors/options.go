@@ -31,7 +31,7 @@ type config struct {
 	role role
 }
 
-var defaults = config{Values: options.Values{Capacity: 4096}}
+var defaults = config{Capacity: 4096}
 
 func (c *config) with(opts []Option) *config {
 	if len(opts) == 0 {

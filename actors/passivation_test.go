@@ -26,15 +26,15 @@ func TestAnIdleActorStops(t *testing.T) {
 		}
 		addAndStart(t, rt, "a", hooks{start: spawnInto(&child, "child", ticking.produce, actors.IdleTimeout(time.Minute))}.produce)
 		for range 3 {
-			advance(50 * time.Second)
+			synctest.Sleep(50 * time.Second)
 			mustTell(t, child, doNothing)
 		}
 		mustDo(t, rt.Pause)
-		advance(time.Hour)
+		synctest.Sleep(time.Hour)
 		mustDo(t, rt.Resume)
-		advance(59 * time.Second)
+		synctest.Sleep(59 * time.Second)
 		wantNew(t, &seen)
-		advance(time.Second)
+		synctest.Sleep(time.Second)
 		wantNew(t, &seen, "stop")
 		wantError(t, child.Tell(t.Context(), doNothing), actors.ErrStopped)
 	})
@@ -44,7 +44,7 @@ func TestAnActorThatOwesAReplyIsNotIdle(t *testing.T) {
 	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
 		a := addAndStart(t, rt, "a", jobRunner, actors.IdleTimeout(time.Second))
 		must(t, askAnsweredByTimer(t.Context(), a, "later", time.Minute))
-		advance(time.Minute)
+		synctest.Sleep(time.Minute)
 		equal(t, len(rt.Running()), 0)
 	})
 }
@@ -117,7 +117,7 @@ func TestWhatKeepsAMemberFromPassivating(t *testing.T) {
 					child, err := actors.Spawn(ctx, "child", jobRunner)
 					return errors.Join(err, child.Tell(ctx, c.message))
 				})
-				advance(time.Hour)
+				synctest.Sleep(time.Hour)
 				wantItems(t, &stoppedAfter, c.keptFor+idleTimeout)
 			})
 		})
@@ -168,7 +168,7 @@ func TestNothingThatATickCausesKeepsAMemberFromPassivating(t *testing.T) {
 				mustDo(t, rt.Start)
 				mustTell(t, g.Ref(1), doNothing)
 				equal(t, len(g.Keys()), 1)
-				advance(time.Hour)
+				synctest.Sleep(time.Hour)
 				equal(t, len(g.Keys()), 0)
 			})
 		})
@@ -186,7 +186,7 @@ func TestWhatATickTellsItsActorLetsTheRuntimeSleep(t *testing.T) {
 			onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
 				rt.Add("idle", idle.New(rt, time.Minute))
 				addAndStart(t, rt, "a", ticking.produce, opts...)
-				advance(10 * time.Minute)
+				synctest.Sleep(10 * time.Minute)
 				if len(rt.Holds()) == 0 {
 					t.Error("the runtime is still awake")
 				}
@@ -202,14 +202,14 @@ func TestAMemberWhoseTimersMessageWasDroppedPassivates(t *testing.T) {
 		mustDo(t, rt.Start)
 		// The timer's message goes by way of the stash into the mailbox, where the next tell drops it.
 		mustTell(t, member, func(ctx context.Context) error { return actors.After(ctx, "t", time.Second, job(stash)) })
-		advance(2 * time.Second)
+		synctest.Sleep(2 * time.Second)
 		mustTell(t, member, func(ctx context.Context) error {
 			err := actors.Unstash(ctx)
 			time.Sleep(time.Second)
 			return err
 		})
 		mustTell(t, member, doNothing)
-		advance(time.Hour)
+		synctest.Sleep(time.Hour)
 		wantDeadLetters(t, rt, 1, "g/1", actors.ErrFull)
 		equal(t, len(g.Keys()), 0)
 	})
@@ -228,7 +228,7 @@ func TestAMembersStopHookEndsBeforeItsSuccessorStarts(t *testing.T) {
 		mustDo(t, rt.Start)
 		mustAsk(t, x, doNothing)
 
-		advance(5 * time.Minute) // The member begins to passivate.
+		synctest.Sleep(5 * time.Minute) // The member begins to passivate.
 		equal(t, len(g.Keys()), 1)
 		began := time.Now()
 		mustAsk(t, x, record(&seen, "asked in the passivation"))
@@ -243,7 +243,7 @@ func TestAMembersStopHookEndsBeforeItsSuccessorStarts(t *testing.T) {
 		must(t, <-stopped)
 		wantNew(t, &seen, "save", "load", "asked in the stop")
 
-		advance(time.Hour)
+		synctest.Sleep(time.Hour)
 		wantNew(t, &seen, "save")
 		equal(t, len(g.Keys()), 0)
 	})
@@ -277,7 +277,7 @@ func TestMembersThatFallIdleTogetherTakeTurnsToSave(t *testing.T) {
 		for key := range 3000 {
 			mustTell(t, g.Ref(key), doNothing)
 		}
-		advance(10 * time.Minute)
+		synctest.Sleep(10 * time.Minute)
 		equal(t, len(g.Keys()), 0)
 		equal(t, slices.Max(savingAtOnce.all()), 256)
 	})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/curtain/curtain/actors"
@@ -24,7 +25,7 @@ func TestAPausedActorKeepsItsStateAndItsMessages(t *testing.T) {
 		mustTell(t, a, record(&seen, "1"))
 		mustTake(t, time.Second, rt.Pause)
 		mustTell(t, a, record(&seen, "2"))
-		advance(time.Hour)
+		synctest.Sleep(time.Hour)
 		wantNew(t, &seen, "start a", "in hand", "pause a")
 		mustDo(t, rt.Resume)
 		wantNew(t, &seen, "resume a", "1", "2")
@@ -148,11 +149,11 @@ func TestAPauseEndsThoughPeersHaveEndlessAsksToMake(t *testing.T) {
 			for range 30 {
 				mustTell(t, asker, func(ctx context.Context) error { return askAnsweredByTimer(ctx, batcher, asker.Path(), time.Second) })
 			}
-			advance(300 * time.Millisecond)
+			synctest.Sleep(300 * time.Millisecond)
 		}
 		mustDo(t, rt.Pause)
 		mustDo(t, rt.Resume)
-		advance(time.Minute)
+		synctest.Sleep(time.Minute)
 	})
 }
 
@@ -179,7 +180,7 @@ func TestAPauseThatRunsOutOfTimeKillsNothing(t *testing.T) {
 		})
 		mustTell(t, a, record(&seen, "kept"))
 		wantError(t, rt.Pause(t.Context()), context.DeadlineExceeded, `actor "a" is handling`)
-		advance(time.Minute)
+		synctest.Sleep(time.Minute)
 		mustDo(t, rt.Resume)
 		wantNew(t, &seen, "pause", "resume", "kept")
 		wantError(t, rt.ExpectFailure(), context.DeadlineExceeded)
@@ -205,16 +206,16 @@ func TestAFailureInAPauseIsDealtWithAfterThePause(t *testing.T) {
 
 		mustAsk(t, a, failInASecond)
 		mustDo(t, rt.Pause)
-		advance(time.Hour)
+		synctest.Sleep(time.Hour)
 		wantNew(t, &seen, "start")
 		mustDo(t, rt.Resume)
-		advance(time.Second)
+		synctest.Sleep(time.Second)
 		wantNew(t, &seen, "flushed", "start")
 
 		// If a close ends the pause, the close reports the failure.
 		mustAsk(t, a, failInASecond)
 		mustDo(t, rt.Pause)
-		advance(time.Hour)
+		synctest.Sleep(time.Hour)
 		wantError(t, rt.ExpectFailure(), errBoom)
 		wantNew(t, &seen, "flushed")
 	})
@@ -234,7 +235,7 @@ func TestAFailureThatWaitedOutAPauseDoesNotEndALaterInstance(t *testing.T) {
 		mustDo(t, rt.Pause)
 		wantNew(t, &seen, "start", "start")
 		mustDo(t, rt.Resume)
-		advance(time.Minute)
+		synctest.Sleep(time.Minute)
 		wantNew(t, &seen)
 	})
 }

@@ -27,7 +27,7 @@ func Respond[R any](ctx context.Context, response R) error {
 	case *actor.PID:
 		System().Root.Send(sender, response)
 	case engine.Promise:
-		engine.Answer(sender, response)
+		sender.Answer(response)
 	default:
 		return errors.New("the message is not a plain actor's request")
 	}

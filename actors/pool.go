@@ -120,5 +120,5 @@ func (p *pool[M]) pick(ctx context.Context, msg M, mode engine.Mode) (*node[M], 
 }
 
 func (p *pool[M]) replaced(ctx context.Context, n *node[M]) bool {
-	return awaitFree(ctx, p.keyed, n, false)
+	return p.awaitFree(ctx, n, false)
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/curtain/curtain/actors"
@@ -39,7 +40,7 @@ func TestAPoolSharesWorkByItsRoute(t *testing.T) {
 				for range 6 {
 					mustTell(t, pool, recordPath(&paths))
 				}
-				advance(time.Second)
+				synctest.Sleep(time.Second)
 				equal(t, workersUsed(), c.workers)
 
 				for range 100 {

@@ -147,7 +147,7 @@ func TestStopAndPoisonByPIDAreADrain(t *testing.T) {
 				mustTell(t, a, busyFor(time.Second))
 				mustTell(t, a, record(&seen, "queued"))
 				stop(a.PID())
-				advance(time.Minute)
+				synctest.Sleep(time.Minute)
 				wantNew(t, &seen, "queued", "stop")
 			})
 		})

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/curtain/curtain/actors"
@@ -37,7 +38,7 @@ func TestAStrategySaysWhichSiblingsRestart(t *testing.T) {
 				}}.produce)
 				wantNew(t, &seen, "start x", "start y", "start z")
 				mustCrash(t, y)
-				advance(time.Second)
+				synctest.Sleep(time.Second)
 				wantNewInAnyOrder(t, &seen, c.want...)
 			})
 		})
@@ -50,7 +51,7 @@ func TestAStrategySaysWhichSiblingsRestart(t *testing.T) {
 				addAndStart(t, rt, "z", recordingHooks(&seen, "z").produce)
 				wantNew(t, &seen, "start x", "start y", "start z")
 				mustCrash(t, y)
-				advance(time.Second)
+				synctest.Sleep(time.Second)
 				wantNewInAnyOrder(t, &seen, c.want...)
 			})
 		})
@@ -94,7 +95,7 @@ func TestSiblingsThatRestartTogetherComeBackInTheirFirstOrder(t *testing.T) {
 				}}.produce)
 				failedStarts.Store(c.failedStarts)
 				mustCrash(t, siblings[c.crashes])
-				advance(time.Minute)
+				synctest.Sleep(time.Minute)
 				wantItems(t, &started, append([]int{0, 1, 2}, c.want...)...)
 			})
 		})

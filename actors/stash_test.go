@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/curtain/curtain/actors"
@@ -58,7 +59,7 @@ func TestAnActorWithAStashIsNotIdle(t *testing.T) {
 		var seen list[string]
 		a := addAndStart(t, rt, "a", jobRunner, actors.IdleTimeout(time.Second))
 		mustTell(t, a, stashThenRecord(&seen, "kept"))
-		advance(time.Minute)
+		synctest.Sleep(time.Minute)
 		mustTell(t, a, actors.Unstash)
 		wantNew(t, &seen, "kept")
 	})

@@ -3,6 +3,7 @@ package actors_test
 import (
 	"context"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/curtain/curtain/actors"
@@ -71,7 +72,7 @@ func TestAStopThatWouldWaitForItsCallerIsPending(t *testing.T) {
 			return child.Stop(ctx)
 		})
 		mustTell(t, child, record(&seen, "queued"))
-		advance(time.Second)
+		synctest.Sleep(time.Second)
 		wantNew(t, &seen, "queued", "stop child")
 
 		mustAsk(t, other, func(ctx context.Context) error { // The other child stops its parent.

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/curtain/curtain/actors"
@@ -155,7 +156,7 @@ func TestAnAbandonedActorGetsItsStopHookWhenItsCodeReturns(t *testing.T) {
 				}
 				_ = rt.ExpectFailure() // Other tests check what the error says.
 				wantItems(t, &contextErrs)
-				advance(time.Minute)
+				synctest.Sleep(time.Minute)
 				wantItems(t, &contextErrs, c.wantContextErr)
 			})
 		})
@@ -183,7 +184,7 @@ func TestAnAbandonedActorCannotStartUntilItsCodeHasReturned(t *testing.T) {
 		mustTell(t, owned, busyFor(time.Hour))
 		wantError(t, owned.Stop(t.Context()), context.DeadlineExceeded)
 		wantErrorText(t, ask(t.Context(), a, owned.Start), "already running")
-		advance(time.Hour)
+		synctest.Sleep(time.Hour)
 		mustAsk(t, a, owned.Start)
 		mustAsk(t, owned, doNothing)
 	})

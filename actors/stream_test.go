@@ -4,6 +4,7 @@ import (
 	"context"
 	goruntime "runtime"
 	"testing"
+	"testing/synctest"
 	"time"
 	"weak"
 
@@ -39,14 +40,14 @@ func TestBaggageThatFollowsAStreamWithoutAnyArrives(t *testing.T) {
 
 		tellStream(t.Context(), t, a)
 		must(t, a.Tell(baggage.ContextWithBaggage(t.Context(), tenant), recordBaggage))
-		advance(time.Second)
+		synctest.Sleep(time.Second)
 		wantNew(t, seen, "tenant=ann")
 
 		reused := &reusedContext{t.Context()}
 		tellStream(reused, t, a)
 		reused.Context = baggage.ContextWithBaggage(t.Context(), tenant)
 		must(t, a.Tell(reused, recordBaggage))
-		advance(time.Second)
+		synctest.Sleep(time.Second)
 		wantNew(t, seen, "tenant=ann")
 	})
 }
@@ -58,7 +59,7 @@ func TestAnIdleActorKeepsNothingOfAStreamsContext(t *testing.T) {
 		kept := weak.Make(request)
 
 		tellStream(context.WithValue(t.Context(), requestKey{}, request), t, a)
-		advance(time.Second)
+		synctest.Sleep(time.Second)
 		goruntime.GC()
 		equal(t, kept.Value(), nil)
 	})

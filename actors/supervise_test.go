@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/curtain/curtain/actors"
@@ -45,7 +46,7 @@ func TestAPanicRestartsAFreshInstanceThatKeepsTheMessages(t *testing.T) {
 			panic(errBoom)
 		})
 		mustTell(t, a, record(&seen, "next"))
-		advance(time.Minute)
+		synctest.Sleep(time.Minute)
 		wantNew(t, &seen, "start 1", "tried", "task ended", "stop child", "stop: panic: boom", "start 2", "next")
 		wantDeadLetters(t, rt, 1, "a", errBoom)
 		mustDo(t, rt.Close)
@@ -96,7 +97,7 @@ func TestFailuresThatMessagesCauseNeverCloseTheRuntime(t *testing.T) {
 				mustDo(t, rt.Start)
 				for range 30 {
 					causeFailure(t, pool)
-					advance(2 * time.Second)
+					synctest.Sleep(2 * time.Second)
 				}
 				equal(t, len(failures.all()), 30)
 				equal(t, rt.IsRunning(), true)
@@ -153,9 +154,9 @@ func TestOnlyAMessageThatIsHandledToItsEndClearsTheCountOfAPolicy(t *testing.T) 
 				if c.betweenCrashes != nil {
 					inBackground(func(ctx context.Context) error { return ask(ctx, a, c.betweenCrashes) })
 				}
-				advance(time.Second)
+				synctest.Sleep(time.Second)
 				mustCrash(t, a)
-				advance(time.Second)
+				synctest.Sleep(time.Second)
 				equal(t, rt.IsRunning(), c.clears)
 				if !c.clears {
 					wantError(t, rt.ExpectFailure(), errBoom)
@@ -294,7 +295,7 @@ func TestAnEscalationRestartsTheParent(t *testing.T) {
 			panic(errBoom)
 		})
 		mustTell(t, firstChild, record(&seen, "drained"))
-		advance(time.Minute)
+		synctest.Sleep(time.Minute)
 		wantNew(t, &seen, "start a", "drained", "start a")
 		wantDeadLetters(t, rt, 1, "a/child", errBoom)
 		wantError(t, firstChild.Tell(t.Context(), doNothing), actors.ErrStopped)
@@ -329,7 +330,7 @@ func TestTheStopPolicyEndsTheActorAlone(t *testing.T) {
 			panic(errBoom)
 		})
 		mustTell(t, a, doNothing)
-		advance(time.Minute)
+		synctest.Sleep(time.Minute)
 		wantDeadLetters(t, rt, 1, "a", errBoom)
 		wantDeadLetters(t, rt, 1, "a", actors.ErrStopped, "panic: boom")
 		wantNew(t, &seen, "ended: panic: boom")

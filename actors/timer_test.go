@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/curtain/curtain/actors"
@@ -21,9 +22,9 @@ func TestTimersAreKeyed(t *testing.T) {
 				actors.Every(ctx, "y", time.Second, record(&seen, "tick")),
 			)
 		})
-		advance(3 * time.Second)
+		synctest.Sleep(3 * time.Second)
 		mustTell(t, a, func(ctx context.Context) error { return actors.Cancel(ctx, "y") })
-		advance(time.Hour)
+		synctest.Sleep(time.Hour)
 		wantNew(t, &seen, "tick", "tick", "once", "tick")
 	})
 }
@@ -54,7 +55,7 @@ func TestTicksNeitherPileUpNorStarveTheMailbox(t *testing.T) {
 
 		// From here on a tick is always due, yet an ask waits for no more than the tick in hand and the next.
 		mustAsk(t, a, func(ctx context.Context) error { return actors.Every(ctx, "x", time.Millisecond, busyFor(time.Second)) })
-		advance(time.Minute)
+		synctest.Sleep(time.Minute)
 		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
 		defer cancel()
 		must(t, ask(ctx, a, doNothing))
@@ -69,12 +70,12 @@ func TestTimersEndWithTheirInstance(t *testing.T) {
 
 		mustTell(t, a, func(ctx context.Context) error { return actors.After(ctx, "crash", time.Second, job(panicBoom)) })
 		mustTell(t, a, startTicking)
-		advance(time.Hour)
+		synctest.Sleep(time.Hour)
 		wantDeadLetters(t, rt, 1, "a", errBoom)
 
 		mustTell(t, a, startTicking)
 		mustDo(t, a.Stop)
-		advance(time.Hour)
+		synctest.Sleep(time.Hour)
 		wantNew(t, &seen)
 	})
 }
@@ -86,15 +87,15 @@ func TestTimersStandStillInAPause(t *testing.T) {
 			start: func(ctx context.Context) error { return actors.After(ctx, "x", 10*time.Second, record(&seen, "x")) },
 			pause: func(ctx context.Context) error { return actors.After(ctx, "y", 8*time.Second, record(&seen, "y")) },
 		}.produce)
-		advance(4 * time.Second)
+		synctest.Sleep(4 * time.Second)
 		mustDo(t, rt.Pause)
-		advance(time.Hour)
+		synctest.Sleep(time.Hour)
 		mustDo(t, rt.Resume)
-		advance(6*time.Second - time.Nanosecond)
+		synctest.Sleep(6*time.Second - time.Nanosecond)
 		wantNew(t, &seen)
-		advance(time.Nanosecond)
+		synctest.Sleep(time.Nanosecond)
 		wantNew(t, &seen, "x")
-		advance(2 * time.Second)
+		synctest.Sleep(2 * time.Second)
 		wantNew(t, &seen, "y")
 	})
 }
@@ -106,7 +107,7 @@ func TestTimersThatAreDueTogetherFireInTheOrderInWhichTheyWereSet(t *testing.T) 
 		for _, key := range []string{"y", "z", "x"} {
 			mustTell(t, a, func(ctx context.Context) error { return actors.After(ctx, key, time.Second, record(&seen, key)) })
 		}
-		advance(time.Second)
+		synctest.Sleep(time.Second)
 		wantNew(t, &seen, "y", "z", "x")
 	})
 }

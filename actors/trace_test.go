@@ -3,6 +3,7 @@ package actors_test
 import (
 	"context"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"go.opentelemetry.io/otel/baggage"
@@ -121,7 +122,7 @@ func TestAMessageCarriesOnlyItsSendersBaggage(t *testing.T) {
 				func(context.Context) (int, error) { return 0, nil },
 				func(int, error) job { return afterPipe })
 		}))
-		advance(2 * time.Minute)
+		synctest.Sleep(2 * time.Minute)
 		wantNew(t, &seen, "start: blue", "message: blue", "pipe: blue", "pipe's timer: blue", "start's timer: ")
 
 		mustTell(t, g.Ref(1), recordTenant("next message"))

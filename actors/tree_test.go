@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/curtain/curtain/actors"
@@ -68,7 +69,7 @@ func TestAChildWhoseSpawnerGaveUpIsStoppedOnceItHasStarted(t *testing.T) {
 			return err
 		})
 		wantError(t, err, context.DeadlineExceeded)
-		advance(time.Second)
+		synctest.Sleep(time.Second)
 		wantNew(t, &seen, "stop")
 	})
 }

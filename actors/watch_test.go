@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/curtain/curtain/actors"
@@ -76,7 +77,7 @@ func TestAWatcherWithAFullMailboxStillHears(t *testing.T) {
 		mustTell(t, a, busyFor(time.Second))
 		mustTell(t, a, record(&seen, "message"))
 		mustDo(t, b.Stop)
-		advance(time.Second)
+		synctest.Sleep(time.Second)
 		wantNew(t, &seen, "message", "ended: <nil>")
 	})
 }

@@ -263,8 +263,7 @@ func TestNoOperationWaitsOutABackoff(t *testing.T) {
 		onFakeTime(t, func(rt *testRuntime) {
 			rt.add("a", hooks{"start": startsFailingTask()}, runtime.Supervise(phases.Policy{MinBackoff: time.Minute}))
 			rt.mustRun(rt.Start)
-			time.Sleep(time.Second)
-			synctest.Wait()
+			synctest.Sleep(time.Second)
 			rt.expectCalls("start a, stop a")
 			test(rt)
 		})

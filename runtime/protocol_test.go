@@ -25,9 +25,9 @@ func pidOf(ctx context.Context) *actor.PID {
 
 // parentOf returns an actor's parent, or nil. Proto.Actor names a child by its parent's id, a slash and a name.
 func parentOf(pid *actor.PID) *actor.PID {
-	if i := strings.LastIndex(pid.Id, "/"); i >= 0 {
-		if _, ok := actors.System().ProcessRegistry.GetLocal(pid.Id[:i]); ok {
-			return actor.NewPID(pid.Address, pid.Id[:i])
+	if parent, _, found := strings.CutLast(pid.Id, "/"); found {
+		if _, ok := actors.System().ProcessRegistry.GetLocal(parent); ok {
+			return actor.NewPID(pid.Address, parent)
 		}
 	}
 	return nil

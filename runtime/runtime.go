@@ -32,7 +32,7 @@ type Runtime struct {
 
 // New returns a runtime with no components.
 func New(opts ...Option) *Runtime {
-	s := settings{Config: lifecycle.Config{StopTimeout: 10 * time.Second}, signals: defaultSignals}
+	s := settings{StopTimeout: 10 * time.Second, signals: defaultSignals}
 	var mistakes []error
 	for _, opt := range append(slices.Clip(opts),
 		fromEnvironment("CURTAIN_STOP_TIMEOUT", WithStopTimeout),

@@ -34,7 +34,7 @@ func (s *storm) newComponent(i int) (c runtime.Component, opts []runtime.Compone
 	spec := s.Components[i]
 	fc := &faultyComponent{storm: s, componentSpec: spec, name: componentName(i), callCounts: map[string]int{}, state: "new"}
 	base := managed{
-		Hooks:     runtime.Hooks{OnStart: fc.checkedCall("start"), OnStop: fc.checkedCall("stop")},
+		OnStart: fc.checkedCall("start"), OnStop: fc.checkedCall("stop"),
 		init:      fc.checkedCall("init"),
 		afterInit: fc.checkedCall("after-init"),
 		destroy:   fc.checkedCall("destroy"),

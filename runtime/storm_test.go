@@ -101,14 +101,12 @@ func (s *storm) run() {
 		time.Sleep(s.CloseAt)
 	} else {
 		wg.Wait()
-		time.Sleep(10 * time.Minute)
-		synctest.Wait()
+		synctest.Sleep(10 * time.Minute)
 		s.checkAtRest()
 	}
 	s.close()
 	wg.Wait()
-	time.Sleep(time.Hour)
-	synctest.Wait()
+	synctest.Sleep(time.Hour)
 	s.checkComponents()
 	s.checkEvents()
 	s.checkSpans(spans)

@@ -112,7 +112,7 @@ func (s *singleton) begin() *term {
 // serve runs the component for one term, as a runtime would, and returns the error of its start.
 func (t *term) serve(node context.Context) error {
 	defer t.end()
-	instance := &seat{Guard: func() error { return nil }, resident: resident{run: t.run, token: t.token}}
+	instance := &seat{Guard: func() error { return nil }, run: t.run, token: t.token}
 	owner, err := actors.Spawn(t.run.home, t.name, func() actors.Actor[struct{}] { return instance },
 		actors.Supervise(phases.Policy{Action: phases.ActionEscalate}))
 	if err != nil {

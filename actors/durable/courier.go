@@ -11,7 +11,6 @@ import (
 
 	"github.com/curtain/curtain/actors/durable/storage"
 	"github.com/curtain/curtain/actors/internal/codec"
-	"github.com/curtain/curtain/actors/internal/placement"
 	"github.com/curtain/curtain/actors/internal/proxy"
 	"github.com/curtain/curtain/internal/cond"
 	"github.com/curtain/curtain/phases/scope"
@@ -111,7 +110,7 @@ func (c *courier) wake(key string) {
 }
 
 func (c *courier) post(key string) {
-	r := &request{Call: placement.Call{Key: key}, posted: proxy.NewCall()}
+	r := &request{Key: key, posted: proxy.NewCall()}
 	r.posted.OnAnswer = func(_ any, err error) {
 		if err != nil { // the member never took it
 			c.dequeue(key)

@@ -15,7 +15,7 @@ const mostCounted = 100
 // Details counts what the whole group has stored, for the live view.
 func (g *Group[K, S, M]) Details(ctx context.Context) ([]phases.Detail, error) {
 	c, now := g.core, time.Now().UnixMicro()
-	return list(ctx, c, mostCounted, func(ctx context.Context) ([]phases.Detail, error) {
+	return c.list(ctx, mostCounted, func(ctx context.Context) ([]phases.Detail, error) {
 		earliest, err := c.store.Earliest(ctx, c.name)
 		if err != nil {
 			return nil, err

@@ -26,7 +26,7 @@ func (g *Group[K, S, M]) Delete(ctx context.Context, key K) error {
 // their text, and the cursor of the next page. The first page's cursor is "", and so
 // is the one after the last. A limit is from 1 to 10,000.
 func (g *Group[K, S, M]) Keys(ctx context.Context, cursor string, limit int) (keys []K, next string, err error) {
-	texts, err := list(ctx, g.core, limit, func(ctx context.Context) ([]string, error) {
+	texts, err := g.core.list(ctx, limit, func(ctx context.Context) ([]string, error) {
 		return g.core.store.Keys(ctx, g.core.name, cursor, limit+1)
 	})
 	if err != nil {
@@ -62,7 +62,7 @@ type DeadLetter[K Key, M any] struct {
 // DeadLetters returns a page of up to limit dead letters, oldest first. after is
 // zero for the first page, and then the last ID of the page before. A limit is from 1 to 10,000.
 func (g *Group[K, S, M]) DeadLetters(ctx context.Context, after int64, limit int) ([]DeadLetter[K, M], error) {
-	failures, err := list(ctx, g.core, limit, func(ctx context.Context) ([]storage.Failure, error) {
+	failures, err := g.core.list(ctx, limit, func(ctx context.Context) ([]storage.Failure, error) {
 		return g.core.store.SetAside(ctx, g.core.name, after, limit)
 	})
 	if err != nil {
@@ -106,7 +106,7 @@ func (c *core) resolve(ctx context.Context, id int64, j *job) error {
 
 const maxPage = 10_000
 
-func list[T any](ctx context.Context, c *core, limit int, method func(context.Context) ([]T, error)) (page []T, err error) {
+func (c *core) list[T any](ctx context.Context, limit int, method func(context.Context) ([]T, error)) (page []T, err error) {
 	switch {
 	case c.mistakes != nil:
 		return nil, c.mistakes

@@ -198,8 +198,7 @@ func TestAnAskerThatGivesUpLearnsWhetherTheOutcomeIsKnown(t *testing.T) {
 		if err := waiting.wait().err; !errors.Is(err, context.DeadlineExceeded) || errors.Is(err, durable.ErrUnknown) {
 			t.Errorf("the ask that was never handled: %v", err)
 		}
-		time.Sleep(time.Second)
-		synctest.Wait()
+		synctest.Sleep(time.Second)
 		p.wantJournal("ann", "slow")
 	})
 }

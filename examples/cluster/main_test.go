@@ -33,7 +33,8 @@ func TestEveryRequestIsAnsweredOnceThroughARollingRestartAndAKill(t *testing.T) 
 	testenv.Program(t, "etcd")
 	out, err := run(t)
 	var sent, answered int
-	_, parsing := fmt.Sscanf(out[strings.LastIndex(out, "\n")+1:], "sent %d, answered %d, duplicated 0", &sent, &answered)
+	_, lastLine, _ := strings.CutLast(out, "\n")
+	_, parsing := fmt.Sscanf(lastLine, "sent %d, answered %d, duplicated 0", &sent, &answered)
 	if err != nil || parsing != nil || sent < keys || answered != sent || strings.Count(out, "left on SIGTERM") != 5 || !strings.Contains(out, "was killed") {
 		t.Errorf("%v\n%s", err, out)
 	}

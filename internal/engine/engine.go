@@ -63,7 +63,7 @@ func (e *Engine) noteArrival() {
 
 // poolOf returns the pool that c's engine keeps under a key. A cell that has
 // no engine yet gets a pool to throw away.
-func poolOf[K comparable](c *Cell, key K) *sync.Pool {
+func (c *Cell) poolOf[K comparable](key K) *sync.Pool {
 	h := c.Host()
 	if h == nil {
 		return new(sync.Pool)

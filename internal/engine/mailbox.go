@@ -97,7 +97,7 @@ func (b *Mailbox[M]) swap() {
 }
 
 // taken marks an entry of the batch that was claimed by someone other than the turn.
-var taken = &Meta{Origin: Origin{Background: new(Cell)}}
+var taken = &Meta{Background: new(Cell)}
 
 // current returns the message in hand, or nil. It needs the lock.
 func (b *Mailbox[M]) current() *Envelope[M] {

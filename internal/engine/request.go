@@ -65,7 +65,7 @@ type requestPool struct {
 
 // poolFor returns the pool for asks of c. Most components are only ever asked
 // for one type, so the first pool is kept at hand.
-func poolFor[R any](c *Cell, timeout time.Duration) *sync.Pool {
+func (c *Cell) poolFor[R any](timeout time.Duration) *sync.Pool {
 	h := c.Host()
 	if h == nil {
 		return new(sync.Pool)
@@ -77,7 +77,7 @@ func poolFor[R any](c *Cell, timeout time.Duration) *sync.Pool {
 		}
 	}
 	kind := requestKind{(*R)(nil), timeout}
-	pool := poolOf(c, kind)
+	pool := c.poolOf(kind)
 	if first == nil {
 		h.requests.Store(&requestPool{kind, pool})
 	}
@@ -86,8 +86,8 @@ func poolFor[R any](c *Cell, timeout time.Duration) *sync.Pool {
 
 // NewRequest returns a request for an R, and where its answer will be. Unless
 // timeout is zero, the request fails after that long.
-func NewRequest[R any](to *Cell, timeout time.Duration) (*Request, *R) {
-	pool := poolFor[R](to, timeout)
+func (c *Cell) NewRequest[R any](timeout time.Duration) (*Request, *R) {
+	pool := c.poolFor[R](timeout)
 	r, _ := pool.Get().(*Request)
 	if r == nil {
 		r = &Request{answer: new(R), pool: pool}
@@ -162,7 +162,7 @@ func (p Promise) holdsUpAnActor() bool { return p.Open() && p.request.linked() }
 func (p Promise) Fail(err error) bool { return p.request != nil && p.request.Settle(p.ticket, err) }
 
 // Answer keeps a promise, unless it is too late.
-func Answer[R any](p Promise, value R) {
+func (p Promise) Answer[R any](value R) {
 	r := p.request
 	if r == nil || !r.Claim(p.ticket) {
 		return

@@ -53,7 +53,7 @@ func (b *Mailbox[M]) hasRoomFor(r rank) bool {
 
 // awaitRoom is entered with the lock.
 func (b *Mailbox[M]) awaitRoom(ctx context.Context, arrived *sender[M]) error {
-	pool := poolOf(&b.Cell, (*sender[M])(nil))
+	pool := b.poolOf((*sender[M])(nil))
 	s, _ := pool.Get().(*sender[M])
 	if s == nil {
 		s = &sender[M]{Wait: NewWait()}

@@ -187,7 +187,7 @@ func (c *call) reportLate() {
 		err = join(err, m.faults.take())
 	}
 	if c.Verb != verbReap {
-		c.wave.emit(phases.LateReply{Call: &c.Call, Outcome: phases.Outcome{Took: time.Since(c.Began), Err: err}})
+		c.wave.emit(phases.LateReply{Call: &c.Call, Took: time.Since(c.Began), Err: err})
 	}
 	m.stragglers.Add(-1)
 	m.changed.Notify()
@@ -207,7 +207,7 @@ func (c *call) end(err error) error {
 	}
 	if c.open.Swap(false) {
 		c.took = time.Since(c.Began)
-		c.wave.emit(phases.CallEnded{Call: &c.Call, Outcome: phases.Outcome{Took: c.took, Err: err}, Actors: c.actorReport()})
+		c.wave.emit(phases.CallEnded{Call: &c.Call, Took: c.took, Err: err, Actors: c.actorReport()})
 	}
 	return err
 }

@@ -182,7 +182,7 @@ func (op *operation) perform(kind phases.Kind, state phases.State, work func() e
 	l.events.Emit(phases.OperationBegan{Operation: op.event})
 	l.events.CatchUp(op.budget.patience())
 	err := work()
-	l.events.Emit(phases.OperationEnded{Operation: op.event, Outcome: phases.Outcome{Took: time.Since(now), Err: err}})
+	l.events.Emit(phases.OperationEnded{Operation: op.event, Took: time.Since(now), Err: err})
 	l.transition(func(f *facts) { f.doing = "" })
 	l.events.CatchUp(op.budget.patience())
 	return err

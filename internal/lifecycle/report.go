@@ -24,7 +24,7 @@ func (c *call) actorReport() *phases.ActorReport {
 	var longest time.Duration
 	for _, s := range slices.Concat(account.Failed, account.Slowest) {
 		work := phases.ActorWork{
-			Path: s.Cell.Path(), Began: s.Began, Outcome: phases.Outcome{Took: s.Ended.Sub(s.Began), Err: s.Err},
+			Path: s.Cell.Path(), Began: s.Began, Took: s.Ended.Sub(s.Began), Err: s.Err,
 			Worked: s.Worked, Handled: s.Handled, HookBegan: s.HookBegan, HookTook: s.HookTook,
 		}
 		report.Notable = append(report.Notable, work)

@@ -218,7 +218,7 @@ func (w *wave) end(first error) error {
 	err := errors.Join(errs...)
 	if w.reminder != nil {
 		w.reminder <- struct{}{}
-		w.emit(phases.PhaseEnded{Wave: &w.Wave, Outcome: phases.Outcome{Took: time.Since(w.Began), Err: err}, HeldUpBy: w.heldUpBy()})
+		w.emit(phases.PhaseEnded{Wave: &w.Wave, Took: time.Since(w.Began), Err: err, HeldUpBy: w.heldUpBy()})
 	}
 	return err
 }

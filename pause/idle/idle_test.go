@@ -91,8 +91,7 @@ func (s *service) expectAsleepAfter(d time.Duration) {
 }
 
 func (s *service) dbIsUpAfter(d time.Duration) bool {
-	time.Sleep(d)
-	synctest.Wait()
+	synctest.Sleep(d)
 	return s.db.Up.Load()
 }
 

@@ -3,9 +3,9 @@
 package jobcontrol
 
 import (
-	"bytes"
 	"fmt"
 	"os"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -51,7 +51,7 @@ func parentOf(pid int) (parent int, err error) {
 		return 0, err
 	}
 	var state string
-	afterName := stat[bytes.LastIndexByte(stat, ')')+1:]
-	_, err = fmt.Sscan(string(afterName), &state, &parent)
+	_, afterName, _ := strings.CutLast(string(stat), ")")
+	_, err = fmt.Sscan(afterName, &state, &parent)
 	return parent, err
 }

@@ -18,7 +18,7 @@ const module = "github.com/curtain/curtain"
 // The test binds an app's package in a separate module, because gobind requires
 // golang.org/x/mobile among the module's dependencies.
 const (
-	appModule = "module app\ngo 1.26.0\nrequire golang.org/x/mobile %s\nrequire %s v0.0.0\nreplace %[2]s => %q\n"
+	appModule = "module app\ngo 1.27.0\nrequire golang.org/x/mobile %s\nrequire %s v0.0.0\nreplace %[2]s => %q\n"
 	appSource = `package app
 import ("` + module + `/pause/mobile"; "` + module + `/runtime")
 func NewApp() *mobile.App { return mobile.New(runtime.New()) }`

@@ -48,7 +48,7 @@ func Pauseable() Option { return func(s *Server) { s.base.Pauseable = true } }
 func New(addr string, register func(*grpc.Server), opts ...Option) *Server {
 	s := &Server{register: register}
 	s.base.Port.Address = func() string { return addr }
-	serving.Apply(&s.base, s, opts)
+	s.base.Apply(s, opts)
 	if register == nil {
 		s.base.Mistake = errors.New("the function that registers the services is nil")
 	}

@@ -49,7 +49,7 @@ func Pauseable() Option { return func(s *Server) { s.base.Pauseable = true } }
 // waits for the functions given to that.
 func New(srv *http.Server, opts ...Option) *Server {
 	s := &Server{settings: srv}
-	serving.Apply(&s.base, s, opts)
+	s.base.Apply(s, opts)
 	if srv == nil {
 		s.base.Mistake = errors.New("the http.Server is nil")
 		return s

@@ -43,8 +43,7 @@ func TestAnHTTP2ResponseThatIsStillBeingWrittenIsNotCut(t *testing.T) {
 		client.Transport.(*http.Transport).DialContext = l.dial
 		rt := servertest.StartAsAPI(t, httpserver.New(srv, httpserver.Listen(l.open)))
 		answer := beginGet(client, "http://pipe")
-		time.Sleep(time.Second)
-		synctest.Wait()
+		synctest.Sleep(time.Second)
 		check.NoError(t, rt.Close(t.Context()))
 		check.Equal(t, "the client's error", answer(), "")
 	})

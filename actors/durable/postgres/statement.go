@@ -55,13 +55,13 @@ func (st *statement) from(columns string, rows [][]any) string {
 	for i, sample := range rows[0] {
 		switch sample.(type) {
 		case string:
-			args[i] = column[string](st, rows, i, "text")
+			args[i] = st.column[string](rows, i, "text")
 		case int64:
-			args[i] = column[int64](st, rows, i, "bigint")
+			args[i] = st.column[int64](rows, i, "bigint")
 		case bool:
-			args[i] = column[bool](st, rows, i, "boolean")
+			args[i] = st.column[bool](rows, i, "boolean")
 		default:
-			args[i] = column[[]byte](st, rows, i, "bytea")
+			args[i] = st.column[[]byte](rows, i, "bytea")
 		}
 	}
 	if st.single && len(rows) == 1 {
@@ -71,7 +71,7 @@ func (st *statement) from(columns string, rows [][]any) string {
 }
 
 // column adds one column of the rows as an argument, and returns its placeholder.
-func column[T any](st *statement, rows [][]any, i int, sqlType string) string {
+func (st *statement) column[T any](rows [][]any, i int, sqlType string) string {
 	if st.single && len(rows) == 1 {
 		return st.arg(rows[0][i], sqlType)
 	}

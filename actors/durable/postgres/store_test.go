@@ -45,7 +45,7 @@ func execSQL(t *testing.T, pool *pgxpool.Pool, statements string) {
 
 // writeKey commits the first state of a key.
 func writeKey(t *testing.T, store durable.Store, key string) error {
-	w := &storage.Write{Address: storage.Address{Group: "g", Key: key}, State: []byte("{}")}
+	w := &storage.Write{Group: "g", Key: key, State: []byte("{}")}
 	_, err := store.Commit(t.Context(), &storage.Batch{Group: "g", Writes: []*storage.Write{w}})
 	return err
 }

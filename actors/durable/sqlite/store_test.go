@@ -30,7 +30,7 @@ func newStore(t *testing.T, path string) *sqlite.Store {
 
 // writeKey commits the first state of a key, with the given size in bytes.
 func writeKey(t *testing.T, store durable.Store, key string, size int) error {
-	w := &storage.Write{Address: storage.Address{Group: "g", Key: key}, State: make([]byte, size)}
+	w := &storage.Write{Group: "g", Key: key, State: make([]byte, size)}
 	_, err := store.Commit(t.Context(), &storage.Batch{Group: "g", Writes: []*storage.Write{w}})
 	return err
 }

@@ -3,14 +3,13 @@ package codec
 import (
 	"cmp"
 	"encoding"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"reflect"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/curtain/curtain/actors/internal/proxy"
 )

@@ -1,11 +1,11 @@
 package codec
 
 import (
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"reflect"
 
-	"github.com/go-json-experiment/json"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/curtain/curtain/internal/guard"

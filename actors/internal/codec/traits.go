@@ -1,10 +1,9 @@
 package codec
 
 import (
+	"encoding/json/v2"
 	"reflect"
 	"sync"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/curtain/curtain/actors/internal/proxy"
 )

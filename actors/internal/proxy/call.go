@@ -41,7 +41,7 @@ func (c *Call) Answered(value any, err error) {
 func (c *Call) Meta() *engine.Meta { return &c.request.Meta }
 
 // Send answers the call.
-func (c *Call) Send(value any) { engine.Answer(c.promise, value) }
+func (c *Call) Send(value any) { c.promise.Answer(value) }
 
 // Fail fails the call, and reports whether that was its first outcome.
 func (c *Call) Fail(err error) bool { return c.promise.Fail(err) }

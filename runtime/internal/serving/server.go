@@ -32,7 +32,7 @@ type Server struct {
 }
 
 // Apply sets the defaults, and applies a constructor's options to target.
-func Apply[T any, O ~func(T)](s *Server, target T, opts []O) {
+func (s *Server) Apply[T any, O ~func(T)](target T, opts []O) {
 	s.Pauseable = !listenersSurviveSuspension
 	for _, opt := range opts {
 		if opt == nil {

@@ -27,7 +27,7 @@ func NewReader(d Dialect, query Query) Reader {
 }
 
 // all returns what scan makes of each of a statement's rows.
-func all[T any](ctx context.Context, r Reader, statement string, args []any, scan func(Scan, *T) error) (rows []T, err error) {
+func (r Reader) all[T any](ctx context.Context, statement string, args []any, scan func(Scan, *T) error) (rows []T, err error) {
 	err = r.query(ctx, statement, args, func(s Scan) (bool, error) {
 		rows = append(rows, *new(T))
 		return true, scan(s, &rows[len(rows)-1])
@@ -104,19 +104,19 @@ func (r Reader) Earliest(ctx context.Context, group string) (map[int]int64, erro
 
 // Schedule implements storage.Store.
 func (r Reader) Schedule(ctx context.Context, group string, shard int, after storage.Entry, limit int) ([]storage.Entry, error) {
-	return all(ctx, r, `SELECT due, key FROM curtain_messages WHERE group_name = $1 AND shard = $2 AND (due, key) > ($3, $4) ORDER BY due, key LIMIT $5`,
+	return r.all(ctx, `SELECT due, key FROM curtain_messages WHERE group_name = $1 AND shard = $2 AND (due, key) > ($3, $4) ORDER BY due, key LIMIT $5`,
 		[]any{group, shard, after.Due, after.Key, limit}, func(scan Scan, e *storage.Entry) error { return scan(&e.Due, &e.Key) })
 }
 
 // Keys implements storage.Store.
 func (r Reader) Keys(ctx context.Context, group, from string, limit int) ([]string, error) {
-	return all(ctx, r, `SELECT key FROM curtain_keys WHERE group_name = $1 AND key >= $2 AND state IS NOT NULL ORDER BY key LIMIT $3`,
+	return r.all(ctx, `SELECT key FROM curtain_keys WHERE group_name = $1 AND key >= $2 AND state IS NOT NULL ORDER BY key LIMIT $3`,
 		[]any{group, from, limit}, func(scan Scan, key *string) error { return scan(key) })
 }
 
 // SetAside implements storage.Store.
 func (r Reader) SetAside(ctx context.Context, group string, after int64, limit int) ([]storage.Failure, error) {
-	return all(ctx, r, `SELECT id, `+FailureColumns+` FROM curtain_dead_letters WHERE group_name = $1 AND id > $2 ORDER BY id LIMIT $3`,
+	return r.all(ctx, `SELECT id, `+FailureColumns+` FROM curtain_dead_letters WHERE group_name = $1 AND id > $2 ORDER BY id LIMIT $3`,
 		[]any{group, after, limit}, func(scan Scan, f *storage.Failure) error {
 			return scan(&f.ID, &f.To.Group, &f.To.Key, &f.To.Shard, &f.Reminder, &f.IdempotencyKey, &f.Trace, &f.Type, &f.Data, &f.At, &f.Error)
 		})

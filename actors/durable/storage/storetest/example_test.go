@@ -17,7 +17,7 @@ func Example() {
 	ctx, store := context.Background(), sqlite.New(filepath.Join(dir, "example.db"))
 	defer func() { fmt.Println(store.Destroy(ctx)) }()
 
-	write := &storage.Write{Address: storage.Address{Group: "account", Key: "ann"}, State: []byte("{}")}
+	write := &storage.Write{Group: "account", Key: "ann", State: []byte("{}")}
 	for range 2 {
 		fmt.Println(store.Commit(ctx, &storage.Batch{Group: "account", Writes: []*storage.Write{write}}))
 	}

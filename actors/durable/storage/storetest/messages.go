@@ -108,7 +108,7 @@ func testAnswers(s tester) {
 }
 
 func testDeadLetters(s tester) {
-	full := storage.Failure{Message: storage.Message{To: ann, Reminder: "r", IdempotencyKey: "i", Trace: "t=1", Type: "T", Data: []byte("a")}, At: 1 << 50, Error: "no"}
+	full := storage.Failure{To: ann, Reminder: "r", IdempotencyKey: "i", Trace: "t=1", Type: "T", Data: []byte("a"), At: 1 << 50, Error: "no"}
 	s.write(storage.Write{Address: ann, Failures: []storage.Failure{full, {Message: newTell(ann, "b")}, {Message: newTell(ann, "c")}}, Tells: []storage.Message{newTell(ann, "x")}})
 	page := s.setAside(0, 2)
 	s.want("the page's length", len(page), 2)

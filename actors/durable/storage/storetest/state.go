@@ -112,7 +112,7 @@ func testKeys(s tester) {
 	long := strings.Repeat("k", 1024)
 	var batch storage.Batch
 	for _, key := range []string{"é", "b", "", long, "B", `a'"\{,}`, "NULL"} {
-		batch.Writes = append(batch.Writes, &storage.Write{Address: storage.Address{Group: group, Key: key}, State: []byte{}})
+		batch.Writes = append(batch.Writes, &storage.Write{Group: group, Key: key, State: []byte{}})
 	}
 	batch.Writes = append(batch.Writes, &storage.Write{Address: ann, Delete: true})
 	s.commit(batch)
