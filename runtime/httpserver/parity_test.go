@@ -37,7 +37,7 @@ func onBothServers(t *testing.T, test func(t *testing.T, serve serveFunc)) {
 }
 
 func echoProtocolAndTLS(w http.ResponseWriter, r *http.Request) {
-	fmt.Fprint(w, r.Proto, " ", r.TLS != nil)
+	fmt.Fprint(w, r.Proto, " ", r.TLS != nil && r.TLS.HandshakeComplete)
 }
 
 // A wrappingListener wraps each connection that it accepts.
@@ -63,19 +63,22 @@ func TestATLSListenerGetsNoSecondTLS(t *testing.T) {
 	})
 }
 
-func TestARequestsTLSComesFromAnyConnectionThatHasIt(t *testing.T) {
+func TestARequestsTLSAndProtocolComeFromAnyConnectionThatHasIt(t *testing.T) {
 	type metered struct {
 		*tls.Conn
 		counts []int // makes the type unfit for a map's key
 	}
-	onBothServers(t, func(t *testing.T, serve serveFunc) {
-		srv, client := secureH1.newServerAndClient(t, echoProtocolAndTLS)
-		config := srv.TLSConfig.Clone()
-		_, body := servertest.Get(client, "https://"+serve(t, srv, wrappingListener{listen(t), func(c net.Conn) net.Conn {
-			return metered{Conn: tls.Server(c, config), counts: []int{0}}
-		}}))
-		check.Equal(t, "the answer", body, "HTTP/1.1 true")
-	})
+	for _, p := range []protocol{secureH1, secureH2} {
+		onBothServers(t, func(t *testing.T, serve serveFunc) {
+			srv, client := p.newServerAndClient(t, echoProtocolAndTLS)
+			srv.TLSConfig.NextProtos = []string{"h2", "http/1.1"}
+			config := srv.TLSConfig.Clone()
+			_, body := servertest.Get(client, "https://"+serve(t, srv, wrappingListener{listen(t), func(c net.Conn) net.Conn {
+				return metered{Conn: tls.Server(c, config), counts: []int{0}}
+			}}))
+			check.Equal(t, "the answer", body, p.proto+" true")
+		})
+	}
 }
 
 func TestAListenerWithNoTLSGetsTheServers(t *testing.T) {

@@ -1,6 +1,7 @@
 package httpserver
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"io"
@@ -25,7 +26,7 @@ func (l listener) Accept() (net.Conn, error) {
 	c := &conn{Conn: nc, run: l.run}
 	switch nc := nc.(type) {
 	case *tls.Conn:
-		return nc, nil // net/http offers HTTP/2 only to this very type
+		return nc, nil // TLSNextProto, and handlers that hijack, expect this very type
 	case *net.TCPConn:
 		return &tcpConn{c, tcpMethods{nc}}, nil
 	case *net.UnixConn:
@@ -112,6 +113,14 @@ func (c *conn) CloseWrite() error {
 		return half.CloseWrite()
 	}
 	return errors.ErrUnsupported
+}
+
+// HandshakeContext lets net/http finish the handshake, and so learn the protocol, before it reads a request.
+func (c *securedConn) HandshakeContext(ctx context.Context) error {
+	if h, ok := c.Conn.(interface{ HandshakeContext(context.Context) error }); ok {
+		return h.HandshakeContext(ctx)
+	}
+	return nil
 }
 
 // NetConn returns the connection that the listener accepted, as a [tls.Conn] does.
