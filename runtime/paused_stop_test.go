@@ -208,10 +208,10 @@ func TestABudgetKeepsTimeForAHeldActorThatGetsAMessageDuringTheStop(t *testing.T
 
 func TestAHeldActorWhoseTurnHasPassedTakesNoneOfTheLastStepsTime(t *testing.T) {
 	onFakeTime(t, func(rt *testRuntime) {
-		rt.add("last", hooks{"stop": sleeps(4900 * ms)}, runtime.NotPauseable())
+		rt.add("last", hooks{"stop": sleeps(4700 * ms)}, runtime.NotPauseable())
 		rt.Add("held", newWorker())
 		rt.setUp(rt.hold(), rt.Start)
-		rt.mustTake(4900*ms, rt.Close)
+		rt.mustTake(4700*ms, rt.Close)
 	}, runtime.WithShutdownBudget(5*time.Second))
 }
 

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -77,8 +78,34 @@ func TestALoggerOrTracerThatBlocksOutlastsNoBudgetThatAComponentUsesUp(t *testin
 		rt.add("store", hooks{"stop": rt.hangs})
 		rt.setUp(rt.Start)
 		rt.Observe(func(phases.Event) { <-rt.hangsEnded })
-		check.ErrorIs(rt.t, rt.runTaking(time.Second, rt.Close), context.DeadlineExceeded)
+		closeWithin(rt, time.Second)
 	}, runtime.WithShutdownBudget(time.Second))
+}
+
+func TestALoggerOrTracerThatFirstBlocksOnTheLastReportOutlastsNoBudget(t *testing.T) {
+	var late atomic.Bool
+	blocksLate := func(rt *testRuntime) {
+		if late.Load() {
+			blocks(rt)
+		}
+	}
+	forEachLogAndTraceHook(t, blocksLate, func(rt *testRuntime) {
+		late.Store(false)
+		rt.Add("store", explainer{runtime.Hooks{OnStop: rt.hangs}, func() string { late.Store(true); blocks(rt); return "" }})
+		rt.setUp(rt.Start)
+		rt.Observe(func(phases.Event) { blocksLate(rt) })
+		closeWithin(rt, time.Second)
+	}, runtime.WithShutdownBudget(time.Second))
+}
+
+// closeWithin closes a runtime that has a hung component.
+func closeWithin(rt *testRuntime, budget time.Duration) {
+	rt.t.Helper()
+	began := time.Now()
+	check.ErrorIs(rt.t, rt.Close(rt.ctx), context.DeadlineExceeded)
+	if took := time.Since(began); took > budget {
+		rt.t.Errorf("Close took %v of a budget of %v", took, budget)
+	}
 }
 
 func TestAComponentThatUsesUpTheBudgetIsExplainedAndLogged(t *testing.T) {
@@ -86,11 +113,11 @@ func TestAComponentThatUsesUpTheBudgetIsExplainedAndLogged(t *testing.T) {
 	onFakeTime(t, func(rt *testRuntime) {
 		rt.Add("store", explainer{runtime.Hooks{OnStop: rt.hangs}, func() string { time.Sleep(50 * ms); return "flushing" }})
 		rt.setUp(rt.Start)
-		check.ErrorIs(rt.t, rt.runTaking(time.Second, rt.Close), context.DeadlineExceeded)
-		if lines := log.take(); !strings.Contains(lines[len(lines)-1], "still running after 1s: flushing") {
+		closeWithin(rt, 5*time.Second)
+		if lines := log.take(); !strings.Contains(lines[len(lines)-1], "still running after 4.75s: flushing") {
 			rt.t.Errorf("the log is:\n%s", strings.Join(lines, "\n"))
 		}
-	}, logger, runtime.WithShutdownBudget(time.Second))
+	}, logger, runtime.WithShutdownBudget(5*time.Second))
 }
 
 func TestAComponentThatIsAbortedBeforeTheBudgetsEndIsExplained(t *testing.T) {
@@ -163,9 +190,7 @@ func TestExplainsThatHangOutlastNoBudget(t *testing.T) {
 			rt.Add(strconv.Itoa(i), explainer{runtime.Hooks{OnStop: rt.hangs}, func() string { <-rt.hangsEnded; return "" }})
 		}
 		rt.setUp(rt.Start)
-		began := time.Now()
-		check.ErrorIs(rt.t, rt.Close(rt.ctx), context.DeadlineExceeded)
-		check.Equal(rt.t, "the time", time.Since(began).Round(ms), time.Second)
+		closeWithin(rt, time.Second)
 	}, runtime.WithShutdownBudget(time.Second))
 }
 

@@ -122,30 +122,34 @@ func TestABudgetLeavesTimeForTheLastPhase(t *testing.T) {
 				if opts == nil {
 					rt.ctx = rt.withTimeout(5 * time.Second)
 				}
-				check.Equal(rt.t, "the error", rt.runTaking(4850*ms, rt.Close).Error(), `stop "c" (phase 3): still running after 4s
-stop "b" (phase 2): still running after 500ms
-stop "a" (phase 1): still running after 250ms`)
+				check.Equal(rt.t, "the error", rt.runTaking(4662500*time.Microsecond, rt.Close).Error(), `stop "c" (phase 3): still running after 4s
+stop "b" (phase 2): still running after 375ms
+stop "a" (phase 1): still running after 188ms`)
 				rt.expectCalls("stop c, stop b, stop a, stop file, flushed")
 			}, opts...)
 		})
 	}
 }
 
-func TestTheLastStepMayUseTheWholeBudget(t *testing.T) {
-	onFakeTime(t, func(rt *testRuntime) {
-		rt.add("last", hooks{"stop": sleeps(4900 * ms)})
-		rt.add("first", nil)
-		rt.setUp(rt.Start)
-		rt.mustTake(4900*ms, rt.Close)
-	}, runtime.WithShutdownBudget(5*time.Second))
+func TestTheLastStepHasAllButTheTimeForReporting(t *testing.T) {
+	for budget, want := range map[time.Duration]time.Duration{time.Second: 950 * ms, 5 * time.Second: 4750 * ms, 25 * time.Second: 24750 * ms} {
+		onFakeTime(t, func(rt *testRuntime) {
+			rt.add("last", hooks{"stop": inSequence(sleeps(want-ms), rt.hangs)})
+			rt.add("first", nil)
+			rt.setUp(rt.Start)
+			rt.mustTake(want-ms, rt.Stop)
+			rt.setUp(rt.Start)
+			check.ErrorIs(rt.t, rt.runTaking(want, rt.Close), context.DeadlineExceeded)
+		}, runtime.WithShutdownBudget(budget), runtime.WithStopTimeout(time.Minute))
+	}
 }
 
 func TestABudgetKeepsTimeForDestroy(t *testing.T) {
 	onFakeTime(t, func(rt *testRuntime) {
-		rt.Add("db", runtime.Resource(nil, sleeps(900*ms)))
+		rt.Add("db", runtime.Resource(nil, sleeps(700*ms)))
 		rt.add("hung", hooks{"stop": rt.hangs})
 		rt.setUp(rt.Start)
-		check.Equal(rt.t, "the error", rt.runTaking(4900*ms, rt.Close).Error(), `stop "hung" (phase default): still running after 4s`)
+		check.Equal(rt.t, "the error", rt.runTaking(4700*ms, rt.Close).Error(), `stop "hung" (phase default): still running after 4s`)
 	}, runtime.WithShutdownBudget(5*time.Second))
 }
 
@@ -213,13 +217,13 @@ type explainingPauser struct {
 func (p explainingPauser) Explain() string { return p.explain() }
 
 func TestTheEnvironmentWinsOverTheCode(t *testing.T) {
-	for _, name := range []string{"CURTAIN_STOP_TIMEOUT", "CURTAIN_SHUTDOWN_BUDGET"} {
+	for name, want := range map[string]time.Duration{"CURTAIN_STOP_TIMEOUT": 3 * time.Second, "CURTAIN_SHUTDOWN_BUDGET": 2850 * ms} {
 		t.Run(name, func(t *testing.T) {
 			t.Setenv(name, "3s")
 			onFakeTime(t, func(rt *testRuntime) {
 				rt.add("a", hooks{"stop": rt.hangs})
 				rt.setUp(rt.Start)
-				check.ErrorIs(rt.t, rt.runTaking(3*time.Second, rt.Close), context.DeadlineExceeded)
+				check.ErrorIs(rt.t, rt.runTaking(want, rt.Close), context.DeadlineExceeded)
 			}, runtime.WithStopTimeout(time.Minute), runtime.WithShutdownBudget(time.Minute))
 			for _, value := range []string{"30", "0", "-1s", "soon"} {
 				t.Setenv(name, value)
@@ -244,7 +248,7 @@ func TestALaterDeadlineDoesNotStretchTheBudget(t *testing.T) {
 	onFakeTime(t, func(rt *testRuntime) {
 		rt.add("a", hooks{"stop": rt.hangs})
 		rt.setUp(rt.Start)
-		check.ErrorIs(rt.t, rt.runTaking(5*time.Second, func(context.Context) error { return rt.Close(rt.withTimeout(time.Hour)) }), context.DeadlineExceeded)
+		check.ErrorIs(rt.t, rt.runTaking(4750*ms, func(context.Context) error { return rt.Close(rt.withTimeout(time.Hour)) }), context.DeadlineExceeded)
 	}, runtime.WithShutdownBudget(5*time.Second))
 }
 
@@ -265,7 +269,7 @@ func TestNoStopHookBeginsOnceAHungPeerHasSpentTheBudget(t *testing.T) {
 		child := newWorker()
 		check.NoError(rt.t, a.Tell(rt.ctx, func(ctx context.Context) error { return errors.Join(child.Start(ctx), child.Tell(ctx, rt.hangs)) }))
 		rt.forgetCalls()
-		check.ErrorIs(rt.t, rt.runTaking(5*time.Second, rt.Close), context.DeadlineExceeded)
+		check.ErrorIs(rt.t, rt.runTaking(4750*ms, rt.Close), context.DeadlineExceeded)
 		rt.expectCalls("")
 	}, runtime.WithShutdownBudget(5*time.Second))
 }

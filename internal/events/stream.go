@@ -97,14 +97,6 @@ func (s *Stream) MessageTracer(sender trace.SpanContext) trace.Tracer {
 	return op.tracer
 }
 
-// TraceIsBehind reports whether a wait for the tracer has run out, and it has not caught up since.
-func (s *Stream) TraceIsBehind() bool {
-	return s.tracer.events.lagging.Load() || s.tracer.pacer.endings.lagging.Load()
-}
-
-// LogIsBehind is [Stream.TraceIsBehind] for the logger.
-func (s *Stream) LogIsBehind() bool { return s.log.lines.lagging.Load() }
-
 // FlushTrace exports the spans that have ended. It waits for as long as the
 // collector keeps taking them, and gives up on one that stalls.
 func (s *Stream) FlushTrace(ctx context.Context) error { return s.tracer.flush(ctx) }

@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"cmp"
+	"context"
 	"sync/atomic"
 	"time"
 
@@ -13,17 +14,25 @@ import (
 const noTime = time.Nanosecond
 
 // A budget is the time for a whole operation. The zero budget sets no limit.
+//
+// The steps must end a little before the deadline. The time in between is for
+// reporting on them: a straggler's Explain, the observers, the trace and the log.
 type budget struct {
-	total time.Duration
-	end   time.Time
+	total    time.Duration
+	stepsEnd time.Time
+	deadline time.Time
 	// calls counts the stops, pauses and destroys still to be sent, so that the last can have all that is left.
 	calls atomic.Int64
 }
 
+func newBudget(total time.Duration, deadline time.Time) *budget {
+	return &budget{total: total, stepsEnd: deadline.Add(-min(events.Patience, total/20)), deadline: deadline}
+}
+
 // stepLimit is until when a step that begins now, and is not the last, may run:
-// until four fifths of the budget are gone, or for half of what is left.
+// until four fifths of the budget are gone, or for half of the steps' remaining time.
 func (b *budget) stepLimit(now time.Time) time.Time {
-	return b.end.Add(-min(b.total/5, b.end.Sub(now)/2))
+	return now.Add(max(b.deadline.Sub(now)-b.total/5, b.stepsEnd.Sub(now)/2))
 }
 
 // allow is how long a step that begins now has, given its timeout. Zero is no limit.
@@ -31,7 +40,7 @@ func (b *budget) allow(timeout time.Duration, last bool) time.Duration {
 	if b.total == 0 || timeout == 0 {
 		return timeout
 	}
-	now, limit := time.Now(), b.end
+	now, limit := time.Now(), b.stepsEnd
 	if !last {
 		limit = b.stepLimit(now)
 	}
@@ -43,14 +52,34 @@ func (b *budget) allowStop(timeout time.Duration) time.Duration {
 	return b.allow(timeout, b.calls.Load() <= 0)
 }
 
-func (b *budget) spent() bool { return b.total > 0 && !time.Now().Before(b.end) }
+func (b *budget) spent() bool { return b.total > 0 && !time.Now().Before(b.stepsEnd) }
+
+// reportTime is the time that is kept for reporting.
+func (b *budget) reportTime() time.Duration { return b.deadline.Sub(b.stepsEnd) }
+
+// afterSteps returns the budget for reporting on steps that have just ended. A busy
+// machine can make the steps late, and the log then still has half of its time.
+func (b *budget) afterSteps() *budget {
+	if late := time.Since(b.stepsEnd) - b.reportTime()/2; b.total > 0 && late > 0 {
+		return newBudget(b.total, b.deadline.Add(late))
+	}
+	return b
+}
 
 // patience is how long the log, the tracer and the observers may hold the operation up at a time.
 func (b *budget) patience() time.Duration {
 	if b.total == 0 {
 		return events.Patience
 	}
-	return min(events.Patience, b.total/20)
+	return min(b.reportTime(), time.Until(b.deadline)/2)
+}
+
+// report returns a context that ends when a percentage of the time for reporting is gone.
+func (b *budget) report(parent context.Context, percent int) (context.Context, context.CancelFunc) {
+	if b.total == 0 {
+		return context.WithCancel(parent)
+	}
+	return context.WithDeadline(parent, b.stepsEnd.Add(b.reportTime()*time.Duration(percent)/100))
 }
 
 // timeout is how long each member of a phase has to stop or pause. Readiness is

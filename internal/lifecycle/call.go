@@ -38,8 +38,6 @@ type call struct {
 	awaited  int        // how many requests have not been answered
 	replied  error      // of the replies so far
 
-	inquiry *inquiry // nil until the component's Explain is to be called
-
 	// The outcome.
 	abandoned error // why a start was cancelled
 	heldBack  bool  // a strict hold cancelled a start, which is no failure
@@ -91,8 +89,6 @@ func (c *call) awaitStopped(limit context.Context) bool {
 	op := c.wave.pass.op
 	var ctx *deadline // of the latest request
 	defer func() { ctx.cancel(context.Canceled) }()
-	c.askToExplainInTime()
-	defer func() { c.inquiry.withdraw() }()
 	return engine.TimedStop{
 		Attempt: func() bool {
 			if ctx == nil {

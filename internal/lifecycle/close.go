@@ -12,11 +12,6 @@ import (
 	"github.com/curtain/curtain/phases"
 )
 
-// lastFlush is how long the trace and the log have when the components have spent
-// the budget, since those of such a shutdown are the ones most wanted. A tracer
-// or a logger that has already fallen behind does not get it.
-const lastFlush = 250 * time.Millisecond
-
 var (
 	errClosing = fmt.Errorf("cut short by Close: %w", context.Canceled)
 	errBudget  = fmt.Errorf("the shutdown's budget is running out: %w", context.DeadlineExceeded)
@@ -80,7 +75,7 @@ func (l *Lifecycle) enqueueClose(ctx context.Context, trigger string) {
 	op := &operation{trigger: trigger, timeLimit: l.config.Budget, do: (*operation).close}
 	l.enqueue(ctx, op)
 	if running := l.queue[0]; running != op && op.timeLimit > 0 { // it is the close's first step, and gets that share
-		limit := (&budget{total: op.timeLimit, end: op.deadline}).stepLimit(time.Now())
+		limit := newBudget(op.timeLimit, op.deadline).stepLimit(time.Now())
 		timer := time.AfterFunc(time.Until(limit), func() { running.halt(errBudget) })
 		context.AfterFunc(running.halted, func() { timer.Stop() })
 	}
@@ -103,26 +98,16 @@ func (op *operation) close() error {
 
 // finishClose flushes the trace, publishes the result, and flushes the log.
 func (op *operation) finishClose(err error) {
-	l, last := op.lifecycle, time.Now().Add(lastFlush)
-	limit := func(parent context.Context, behind bool) (context.Context, context.CancelFunc) {
-		switch {
-		case op.timeLimit == 0:
-			return context.WithCancel(parent)
-		case behind || op.deadline.After(last):
-			return context.WithDeadline(parent, op.deadline)
-		}
-		return context.WithDeadline(parent, last)
-	}
-
-	ctx, cancel := limit(context.Background(), l.events.TraceIsBehind())
+	l := op.lifecycle
+	ctx, cancel := op.finalBudget.report(context.Background(), 90) // the log needs the rest, to say that this failed
 	defer cancel()
 	if err := l.events.FlushTrace(ctx); err != nil {
 		l.events.Log(slog.LevelWarn, "the trace may be incomplete", "error", err)
 	}
 	l.transition(func(f *facts) { f.closed, l.err = true, errors.Join(append(l.causes, err)...) })
-	l.events.CatchUp(op.budget.patience())
+	l.events.CatchUp(op.finalBudget.patience())
 
-	ctx, cancel = limit(op.halted, l.events.LogIsBehind())
+	ctx, cancel = op.finalBudget.report(op.halted, 100)
 	defer cancel()
 	l.events.FlushLog(ctx)
 	close(l.done)

@@ -43,10 +43,11 @@ type operation struct {
 	err       error
 
 	// perform sets these.
-	event    *phases.Operation
-	values   context.Context // what the contexts of its calls derive from
-	budget   *budget
-	profiler *profiler
+	event       *phases.Operation
+	values      context.Context // what the contexts of its calls derive from
+	budget      *budget
+	finalBudget *budget // for reporting, once the work is over
+	profiler    *profiler
 }
 
 var errInterrupted = fmt.Errorf("cut short by a later operation: %w", context.Canceled)
@@ -164,12 +165,12 @@ func (op *operation) perform(kind phases.Kind, state phases.State, work func() e
 	l, now := op.lifecycle, time.Now()
 	op.budget = new(budget)
 	if op.timeLimit > 0 && !op.cancellable && kind != phases.KindResume { // a start's deadline must not hurry its undoing
-		op.budget = &budget{total: op.timeLimit, end: op.deadline}
-		if op.budget.spent() { // on waiting for its turn
-			op.budget.end = now.Add(op.timeLimit)
+		if !now.Before(op.deadline) { // it ran out while the operation waited for its turn
+			op.deadline = now.Add(op.timeLimit)
 		}
+		op.budget = newBudget(op.timeLimit, op.deadline)
 	}
-	op.profiler, op.values = &profiler{until: op.budget.end}, op.callerValues()
+	op.profiler, op.values = &profiler{until: op.budget.stepsEnd}, op.callerValues()
 	op.event = &phases.Operation{
 		Kind: kind, Component: op.component, Trigger: op.trigger,
 		Budget: op.budget.total, Caller: trace.SpanContextFromContext(op.ctx), Began: now,
@@ -182,9 +183,10 @@ func (op *operation) perform(kind phases.Kind, state phases.State, work func() e
 	l.events.Emit(phases.OperationBegan{Operation: op.event})
 	l.events.CatchUp(op.budget.patience())
 	err := work()
+	op.finalBudget = op.budget.afterSteps()
 	l.events.Emit(phases.OperationEnded{Operation: op.event, Took: time.Since(now), Err: err})
 	l.transition(func(f *facts) { f.doing = "" })
-	l.events.CatchUp(op.budget.patience())
+	l.events.CatchUp(op.finalBudget.patience())
 	return err
 }
 

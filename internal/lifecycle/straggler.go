@@ -74,55 +74,23 @@ func (c *call) markOverdue(timeout time.Duration, doing string) {
 	c.takeStacks(timeout)
 }
 
-// An inquiry is a call of the component's Explain, which may be yet to begin.
-type inquiry struct {
-	answer chan string
-	timer  *time.Timer
-}
-
-// askToExplain asks the component, after a delay, what it is doing.
-func (c *call) askToExplain(after time.Duration) *inquiry {
-	answer := make(chan string, 1)
-	return &inquiry{answer, time.AfterFunc(after, func() {
-		var doing string
-		guard.Call(func() error { doing = c.member.Explain(); return nil }, func(error) { answer <- doing })
-	})}
-}
-
-// withdraw reports whether Explain has not been called, and now never will be. q may be nil.
-func (q *inquiry) withdraw() bool { return q == nil || q.timer.Stop() }
-
-// askToExplainInTime asks ahead if the call may run until the budget's end,
-// when there would be no time left to wait for the answer.
-func (c *call) askToExplainInTime() {
-	b := c.wave.pass.op.budget
-	ahead := min(explainTime, c.timeout/2)
-	if c.member.Explain != nil && b.total > 0 && time.Until(b.end) < c.timeout+ahead {
-		c.inquiry = c.askToExplain(c.timeout - ahead)
-	}
-}
-
 // explain returns what the component says that it is doing, or "" if it does not say so in time.
 func (c *call) explain() string {
 	if c.member.Explain == nil {
 		return ""
 	}
-	if c.inquiry.withdraw() { // it was not asked ahead, or the call was cut short before then
-		c.inquiry = c.askToExplain(noTime)
-	}
-	wait := explainTime
-	if b := c.wave.pass.op.budget; b.total > 0 {
-		wait = min(wait, time.Until(b.end))
-	}
-	if len(c.inquiry.answer) > 0 {
-		return <-c.inquiry.answer
-	}
+	ctx, cancel := c.wave.pass.op.budget.report(context.Background(), 25)
+	defer cancel()
+	var doing string
+	answer := make(chan string, 1)
+	go guard.Call(func() error { doing = c.member.Explain(); return nil }, func(error) { answer <- doing })
 	select {
-	case doing := <-c.inquiry.answer:
-		return doing
-	case <-time.After(max(wait, noTime)):
-		return ""
+	case text := <-answer:
+		return text
+	case <-time.After(explainTime):
+	case <-ctx.Done():
 	}
+	return ""
 }
 
 // takeStacks records the stacks of the member's goroutines.
@@ -135,7 +103,7 @@ func (c *call) takeStacks(timeout time.Duration) {
 // serves all that run out of time together, and one all that do so once the
 // budget is spent, or profiling would overrun it.
 type profiler struct {
-	until time.Time // the budget's end, or zero
+	until time.Time // the end of the steps' time, or zero
 
 	mu      sync.Mutex
 	profile stacks.Profile
