@@ -53,7 +53,7 @@ type DeadLetter[K Key, M any] struct {
 	Reminder string // its name, if it was one
 	At       time.Time
 	Reason   string // the handler's last error
-	// IdempotencyKey is the tell's, if it had one. Its sender may have repeated the tell since.
+	// IdempotencyKey is the tell's, if it had one. A repeat that succeeds removes the letter.
 	IdempotencyKey string
 	// Undecodable says why Key or Message is zero, if this program cannot read it.
 	Undecodable error

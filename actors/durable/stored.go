@@ -212,7 +212,7 @@ func (m *member[K, S, M]) deliver(r *request, stored storage.Message) (*storage.
 	if failure != nil {
 		tx = m.begin()
 		tx.size = len(stored.Data)
-		tx.write.Failures = []storage.Failure{{Message: stored, At: time.Now().UnixMicro(), Error: codec.ErrorText(failure)}}
+		tx.write.Failures = []storage.Failure{{Message: stored, Digest: digest(valueOf(stored)), At: time.Now().UnixMicro(), Error: codec.ErrorText(failure)}}
 		done = func(err error) {
 			if err == nil {
 				msg, _ := m.typed.messages.Decode(valueOf(stored), nil) // it has been decoded before

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"slices"
 	"sync"
 	"time"
 
@@ -200,5 +201,10 @@ func merge(w, next *storage.Write) {
 	w.Consumed = append(w.Consumed, next.Consumed...)
 	w.Tells = append(w.Tells, next.Tells...)
 	w.Answers = append(w.Answers, next.Answers...)
+	for _, answer := range next.Answers { // the store does this only for the dead letters of earlier batches
+		w.Failures = slices.DeleteFunc(w.Failures, func(f storage.Failure) bool {
+			return f.IdempotencyKey == answer.IdempotencyKey && f.Digest == answer.Digest
+		})
+	}
 	w.Failures = append(w.Failures, next.Failures...)
 }

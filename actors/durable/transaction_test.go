@@ -280,6 +280,36 @@ func TestATellUnderAnotherMessagesIdempotencyKeyIsSetAsideAtOnce(t *testing.T) {
 	})
 }
 
+func TestARepeatThatSucceedsLeavesNoDeadLetterToResend(t *testing.T) {
+	// The first copy's last try is at 2.54 s, and the second copy succeeds at 3.16 s. A commit
+	// that is held up past both puts the letter and the answer into one write.
+	for _, heldUp := range []time.Duration{0, 4 * time.Second} {
+		onFakeTime(t, func(t *testing.T, path string) {
+			mended := time.Now().Add(3 * time.Second)
+			p := newProcess(t, path, func(_ context.Context, key string, _ *journal, _ entry) error {
+				if key == "ann" && time.Now().Before(mended) {
+					return errRejected
+				}
+				return nil
+			})
+			once := durable.WithIdempotencyKey(t.Context(), "once")
+			for range 2 {
+				check.NoError(t, p.Ref("ann").Tell(once, entry{Text: "paid"}))
+			}
+			check.NoError(t, p.Runtime.Start(t.Context()))
+			release := p.store.blockNextCommit()
+			inTheWay := beginAsk(t.Context(), p.Ref("bob"), "a")
+			time.Sleep(heldUp)
+			release <- nil
+			check.NoError(t, inTheWay.wait().err)
+
+			wantError(t, p.ExpectDeadLetter().Reason, errRejected)
+			p.wantJournal("ann", "paid")
+			want(t, "dead letters", query(t, path, "SELECT count(*) FROM curtain_dead_letters"), "0")
+		})
+	}
+}
+
 func TestAFailedReplyIsRememberedAndAFailedHandlerIsNot(t *testing.T) {
 	onFakeTime(t, func(t *testing.T, path string) {
 		runs := 0

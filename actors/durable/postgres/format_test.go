@@ -30,7 +30,7 @@ var (
 	reminder = storage.Message{To: ann, ID: 1, Reminder: "fee", Due: 50, Every: 60, Trace: "baggage=a", Type: "Fee", Data: []byte("{}")}
 	tell     = storage.Message{To: ann, ID: 2, Origin: 9, IdempotencyKey: "twice", Type: "Deposit", Data: []byte{0, 0xff}}
 	answer   = storage.Answer{IdempotencyKey: "once", Digest: -3, Expires: 70, Type: "int", Data: []byte("4")}
-	failure  = storage.Failure{To: ann, ID: 1, Type: "Bad", Data: []byte("{}"), At: 40, Error: "no"}
+	failure  = storage.Failure{To: ann, ID: 1, Type: "Bad", Data: []byte("{}"), Digest: -8, At: 40, Error: "no"}
 	state    = []byte(`{"Balance":4}`)
 )
 

@@ -173,8 +173,13 @@ func statementOf(batch *storage.Batch) *statement {
 	st.part("answered", `INSERT INTO curtain_answers (`+tables.AnswerColumns+`)
 		SELECT DISTINCT ON (key, idempotency_key) `+tables.AnswerColumns+` FROM %s WHERE`+ifPassed+` ORDER BY key, idempotency_key, n DESC
 		ON CONFLICT (group_name, key, idempotency_key) DO UPDATE
-		SET (digest, expires, type, data) = (excluded.digest, excluded.expires, excluded.type, excluded.data)`,
+		SET (digest, expires, type, data) = (excluded.digest, excluded.expires, excluded.type, excluded.data) RETURNING group_name, key, idempotency_key, digest`,
 		tables.AnswerColumns, r.answers)
+	if len(r.answers) > 0 {
+		st.parts = append(st.parts, part{"repeated", `DELETE FROM curtain_dead_letters WHERE ctid = ANY (ARRAY(SELECT unnest(ARRAY(
+			SELECT ctid FROM curtain_dead_letters AS d
+			WHERE (d.group_name, d.key, d.idempotency_key, d.digest) = (a.group_name, a.key, a.idempotency_key, a.digest))) FROM answered AS a))`})
+	}
 	st.part("failed", `INSERT INTO curtain_dead_letters (`+tables.FailureColumns+`) SELECT `+tables.FailureColumns+` FROM %s WHERE`+ifPassed+` ORDER BY n`,
 		tables.FailureColumns, r.failures)
 	st.part("resolved", `DELETE FROM curtain_dead_letters AS d USING %s WHERE (d.group_name, d.id) = (r.group_name, r.id) RETURNING d.*, resend, n`,

@@ -187,9 +187,11 @@ func (tx *transaction) write(w *storage.Write) {
 	tx.tell(w.Tells)
 	for _, answer := range w.Answers {
 		tx.exec(`INSERT OR REPLACE INTO curtain_answers (`+tables.AnswerColumns+`) VALUES (?, ?, ?, ?, ?, ?, ?)`, tables.AnswerRow(w.Address, &answer)...)
+		tx.exec(`DELETE FROM curtain_dead_letters WHERE group_name = ? AND key = ? AND idempotency_key = ? AND digest = ?`,
+			w.Group, w.Key, answer.IdempotencyKey, answer.Digest)
 	}
 	for _, failure := range w.Failures {
-		tx.exec(`INSERT INTO curtain_dead_letters (`+tables.FailureColumns+`) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`, tables.FailureRow(&failure)...)
+		tx.exec(`INSERT INTO curtain_dead_letters (`+tables.FailureColumns+`) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`, tables.FailureRow(&failure)...)
 	}
 }
 

@@ -107,8 +107,9 @@ type Answer struct {
 // it never gives again, and keeps neither its due time, interval nor origin.
 type Failure struct {
 	Message
-	At    int64
-	Error string
+	Digest int64 // of the message, as in an [Answer]
+	At     int64
+	Error  string
 }
 
 // A Batch is what one group commits at once.
@@ -139,8 +140,10 @@ type Write struct {
 	Consumed  []int64             // the IDs of tells to remove
 	Reminders map[string]*Message // each replaces the one of its name; nil only removes that
 	Tells     []Message           // to any key of any group
-	Answers   []Answer            // each replaces any with its idempotency key
-	Failures  []Failure
+	// Each answer replaces any with its idempotency key. It also removes the key's dead
+	// letters from earlier batches that have the same idempotency key and digest.
+	Answers  []Answer
+	Failures []Failure
 }
 
 // ReadOnly reports whether the write only checks its conditions.

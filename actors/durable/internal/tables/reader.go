@@ -118,6 +118,6 @@ func (r Reader) Keys(ctx context.Context, group, from string, limit int) ([]stri
 func (r Reader) SetAside(ctx context.Context, group string, after int64, limit int) ([]storage.Failure, error) {
 	return r.all(ctx, `SELECT id, `+FailureColumns+` FROM curtain_dead_letters WHERE group_name = $1 AND id > $2 ORDER BY id LIMIT $3`,
 		[]any{group, after, limit}, func(scan Scan, f *storage.Failure) error {
-			return scan(&f.ID, &f.To.Group, &f.To.Key, &f.To.Shard, &f.Reminder, &f.IdempotencyKey, &f.Trace, &f.Type, &f.Data, &f.At, &f.Error)
+			return scan(&f.ID, &f.To.Group, &f.To.Key, &f.To.Shard, &f.Reminder, &f.IdempotencyKey, &f.Trace, &f.Type, &f.Data, &f.At, &f.Error, &f.Digest)
 		})
 }

@@ -83,16 +83,18 @@ CREATE TABLE curtain_dead_letters (
 	type            {text} NOT NULL,
 	data            {blob} NOT NULL,
 	failed_at       bigint NOT NULL,
-	error           {text} NOT NULL
+	error           {text} NOT NULL,
+	digest          bigint NOT NULL
 );
 CREATE INDEX curtain_dead_letters_by_group ON curtain_dead_letters (group_name, id);
+CREATE INDEX curtain_dead_letters_by_call ON curtain_dead_letters (group_name, key, idempotency_key);
 `
 
 // The columns that a store inserts, in the order of the functions below.
 const (
 	MessageColumns = "group_name, key, shard, reminder, due, every, origin, idempotency_key, trace, type, data"
 	AnswerColumns  = "group_name, key, idempotency_key, digest, expires, type, data"
-	FailureColumns = "group_name, key, shard, reminder, idempotency_key, trace, type, data, failed_at, error"
+	FailureColumns = "group_name, key, shard, reminder, idempotency_key, trace, type, data, failed_at, error, digest"
 	// Resent selects a dead letter's MessageColumns.
 	Resent = "group_name, key, shard, '', 0, 0, 0, idempotency_key, trace, type, data"
 )
@@ -109,7 +111,7 @@ func AnswerRow(of storage.Address, a *storage.Answer) []any {
 
 // FailureRow returns the values of [FailureColumns].
 func FailureRow(f *storage.Failure) []any {
-	return []any{f.To.Group, f.To.Key, int64(f.To.Shard), f.Reminder, f.IdempotencyKey, f.Trace, f.Type, notNil(f.Data), f.At, f.Error}
+	return []any{f.To.Group, f.To.Key, int64(f.To.Shard), f.Reminder, f.IdempotencyKey, f.Trace, f.Type, notNil(f.Data), f.At, f.Error, f.Digest}
 }
 
 func notNil(data []byte) []byte {

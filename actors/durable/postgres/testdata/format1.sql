@@ -19,7 +19,8 @@ CREATE TABLE public.curtain_dead_letters (
     type text NOT NULL COLLATE pg_catalog."C",
     data bytea NOT NULL,
     failed_at bigint NOT NULL,
-    error text NOT NULL COLLATE pg_catalog."C"
+    error text NOT NULL COLLATE pg_catalog."C",
+    digest bigint NOT NULL
 );
 ALTER TABLE public.curtain_dead_letters ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
     SEQUENCE NAME public.curtain_dead_letters_id_seq
@@ -63,7 +64,7 @@ ALTER TABLE public.curtain_messages ALTER COLUMN id ADD GENERATED ALWAYS AS IDEN
     CACHE 1
 );
 INSERT INTO public.curtain_answers VALUES ('g', 'ann', 'once', -3, 70, 'int', '\x34');
-INSERT INTO public.curtain_dead_letters OVERRIDING SYSTEM VALUE VALUES (1, 'g', 'ann', 7, '', '', '', 'Bad', '\x7b7d', 40, 'no');
+INSERT INTO public.curtain_dead_letters OVERRIDING SYSTEM VALUE VALUES (1, 'g', 'ann', 7, '', '', '', 'Bad', '\x7b7d', 40, 'no', -8);
 INSERT INTO public.curtain_format VALUES (1);
 INSERT INTO public.curtain_keys VALUES ('g', 'ann', 1, '\x7b2242616c616e6365223a347d');
 INSERT INTO public.curtain_messages OVERRIDING SYSTEM VALUE VALUES (1, 'g', 'ann', 7, 'fee', 50, 60, 0, '', 'baggage=a', 'Fee', '\x7b7d');
@@ -79,6 +80,7 @@ ALTER TABLE ONLY public.curtain_keys
 ALTER TABLE ONLY public.curtain_messages
     ADD CONSTRAINT curtain_schedule PRIMARY KEY (group_name, shard, due, key, id);
 CREATE INDEX curtain_answers_by_expiry ON public.curtain_answers USING btree (group_name, expires);
+CREATE INDEX curtain_dead_letters_by_call ON public.curtain_dead_letters USING btree (group_name, key, idempotency_key);
 CREATE INDEX curtain_dead_letters_by_group ON public.curtain_dead_letters USING btree (group_name, id);
 CREATE INDEX curtain_reminders_by_due ON public.curtain_messages USING btree (group_name, key, due, id) WHERE (reminder <> ''::text);
 CREATE UNIQUE INDEX curtain_reminders_by_name ON public.curtain_messages USING btree (group_name, key, reminder) WHERE (reminder <> ''::text);

@@ -108,7 +108,7 @@ func testAnswers(s tester) {
 }
 
 func testDeadLetters(s tester) {
-	full := storage.Failure{To: ann, Reminder: "r", IdempotencyKey: "i", Trace: "t=1", Type: "T", Data: []byte("a"), At: 1 << 50, Error: "no"}
+	full := storage.Failure{To: ann, Reminder: "r", IdempotencyKey: "i", Trace: "t=1", Type: "T", Data: []byte("a"), Digest: -1 << 62, At: 1 << 50, Error: "no"}
 	s.write(storage.Write{Address: ann, Failures: []storage.Failure{full, {Message: newTell(ann, "b")}, {Message: newTell(ann, "c")}}, Tells: []storage.Message{newTell(ann, "x")}})
 	page := s.setAside(0, 2)
 	s.want("the page's length", len(page), 2)
@@ -129,4 +129,19 @@ func testDeadLetters(s tester) {
 
 	s.write(storage.Write{Address: ann, Version: 1, Failures: []storage.Failure{full}})
 	s.want("dead letters with a new ID", len(s.setAside(last[0].ID, 10)), 1)
+}
+
+func testRepeatedDeadLetters(s tester) {
+	letter := func(to storage.Address, idempotencyKey string, digest int64) storage.Failure {
+		return storage.Failure{To: to, IdempotencyKey: idempotencyKey, Digest: digest, Data: []byte("a")}
+	}
+	s.write(storage.Write{Address: bob, Failures: []storage.Failure{letter(bob, "i", 1)}})
+	s.write(storage.Write{Address: ann, Failures: []storage.Failure{letter(ann, "i", 2), letter(ann, "j", 1), letter(ann, "i", 1), letter(ann, "i", 1)}})
+	all, answers := s.setAside(0, 10), []storage.Answer{{IdempotencyKey: "i", Digest: 1}}
+
+	_, err := s.Commit(s.Context(), &storage.Batch{Group: group, Writes: []*storage.Write{{Address: ann, Version: 9, Answers: answers}}})
+	s.check(err)
+	s.want("the letters after a conflict", s.setAside(0, 10), all)
+	s.write(storage.Write{Address: ann, Version: 1, Answers: answers})
+	s.want("the letters of other calls", s.setAside(0, 10), all[:3])
 }

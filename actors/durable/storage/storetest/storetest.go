@@ -27,6 +27,7 @@ func Run(t *testing.T, newStore func(t *testing.T) storage.Store) {
 		{"due messages are found by shard", testSchedule},
 		{"answers are kept until they expire", testAnswers},
 		{"dead letters are listed, resent and discarded", testDeadLetters},
+		{"an answer removes the dead letters of the same call", testRepeatedDeadLetters},
 		{"keys are listed by their bytes", testKeys},
 	} {
 		t.Run(c.name, func(t *testing.T) { c.test(tester{t, newStore(t)}) })
