@@ -74,7 +74,7 @@ func TestCloseReportsTheMessagesOfAPoolThatCouldNotStart(t *testing.T) {
 	})
 }
 
-func TestPoolThatItsOwnerCannotStartReportsItsMessages(t *testing.T) {
+func TestCloseReportsTheMessagesOfAPoolThatItsOwnerCouldNotStart(t *testing.T) {
 	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
 		ctx := context.Background()
 		pool := poolThatFailsOnce(1, new(list[int]))
@@ -83,11 +83,13 @@ func TestPoolThatItsOwnerCannotStartReportsItsMessages(t *testing.T) {
 			return nil
 		}})
 		must(t, pool.Tell(ctx, 7), rt.Start(ctx))
+		wantError(t, pool.Tell(ctx, 8), actors.ErrStopped)
 
+		wantErrorText(t, rt.Close(ctx), "1 message(s) became dead letters")
+		_ = rt.ExpectFailure()
 		letter := rt.ExpectDeadLetter()
 		equal(t, letter.Message, any(7))
 		wantError(t, letter.Reason, errNoConnection)
-		wantError(t, pool.Tell(ctx, 8), actors.ErrStopped)
 	})
 }
 

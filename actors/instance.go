@@ -86,15 +86,17 @@ func (n *node[M]) startInstance(instance Actor[M], cause engine.Trace) error {
 
 // newScope returns a context for an instance, beneath that of the node's owner.
 func (n *node[M]) newScope(owner *engine.Cell) *scopes.Scope {
-	var parent context.Context
-	if owner.IsHost() {
-		parent = owner.ContextForChildren()
-	} else {
-		parent = owner.Life().(anyNode).context()
-	}
 	s := new(scopes.Scope)
-	s.Init(parent, &n.box.Cell)
+	s.Init(contextForChildren(owner), &n.box.Cell)
 	return s
+}
+
+// contextForChildren returns the context from which those of an owner's children derive.
+func contextForChildren(owner *engine.Cell) context.Context {
+	if owner.IsHost() {
+		return owner.ContextForChildren()
+	}
+	return owner.Life().(anyNode).context()
 }
 
 // catchUp gives a new scope the news that came before it existed.

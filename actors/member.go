@@ -67,11 +67,8 @@ func (n *node[M]) failAskersIfLong(cause error, wait time.Duration) {
 	if t.spent <= askerPatience {
 		return
 	}
-	isAsk := func(e *engine.Envelope[M]) bool {
-		return e.Meta.Promise().Open() || len(engine.OwnPromises(&e.Msg)) > 0
-	}
-	n.box.DismissSenders(engine.Stopped(cause), isAsk)
-	n.box.Discard(engine.Stopped(cause), isAsk)
+	n.box.DismissSenders(engine.Stopped(cause), awaitsAnswer)
+	n.box.Discard(engine.Stopped(cause), awaitsAnswer)
 }
 
 // passivation is the state of a member or a worker that is saving.

@@ -39,8 +39,8 @@ func (r *Ref[M]) Start(ctx context.Context) error {
 	return r.node.start(ctx)
 }
 
-// start starts a node that New made. If that fails, a component keeps its
-// messages, which its runtime answers for.
+// start starts a node that New made. If that fails, its messages wait for the next
+// start. A component also goes on accepting messages, since its runtime answers for them.
 func (n *node[M]) start(ctx context.Context) error {
 	owner, err := n.checkStart(ctx)
 	if err != nil {
@@ -54,47 +54,52 @@ func (n *node[M]) start(ctx context.Context) error {
 	}
 	n.reopenAddress()
 	if n.isComponent() { // the runtime bounds the wait
-		return n.callToTheEnd(ctx, func() error { return n.startAsComponent(ctx) })
-	}
-	return n.callUnlessGivenUp(ctx, func() error {
-		err := n.startAfresh(ctx)
-		if err != nil { // no one answers for its messages, so they become dead letters
-			n.box.Enter(engine.Stopping) // first, or a sender that waits could add another worker
-			for _, worker := range n.box.Children() {
-				worker.End(err)
+		return n.callToTheEnd(ctx, func() error {
+			err := n.startOrUndo(ctx, engine.TraceOf(ctx))
+			if err != nil && n.box.Draining() == nil {
+				n.box.Detach()
 			}
-			n.box.Finish(err)
+			return err
+		})
+	}
+	return n.startAsChild(ctx, owner)
+}
+
+// startAsChild ends n if its start fails.
+func (n *node[M]) startAsChild(ctx context.Context, owner *engine.Cell) error {
+	ownersContext := contextForChildren(owner)
+	err := n.callUnlessGivenUp(ctx, func() error {
+		err := n.startOrUndo(ownersContext, engine.TraceOf(ctx))
+		if err != nil {
+			n.endKeepingBacklog(owner, err)
 		}
 		return err
 	})
+	if err != nil && ownersContext.Err() != nil {
+		// The start has been cancelled too. It must put its backlog away before the owner's stop discards that.
+		_ = n.inTime(func(limit context.Context) error { return n.box.Call(limit, func() error { return nil }) })
+	}
+	return err
 }
 
-// startAfresh starts n's first instance since it was made or stopped, on its turn.
-func (n *node[M]) startAfresh(ctx context.Context) error {
+// startOrUndo starts n's first instance since it was made or stopped, on its turn.
+// A start that succeeds after its owner's context was cancelled is undone, or the actor
+// would handle all its messages with a dead context. A pool has seen to that for its workers.
+func (n *node[M]) startOrUndo(ownersContext context.Context, cause engine.Trace) error {
 	n.instance, n.behaviour = nil, nil
 	n.box.SetHooks(0)
 	if r := n.rare.Load(); r != nil {
 		r.supervision, n.hasFailed = supervision{}, false
 	}
-	return n.startInstance(nil, engine.TraceOf(ctx))
-}
-
-// startAsComponent is startAfresh for a node that keeps its messages if that fails.
-// A start that succeeds after its cancellation is undone, or the actor would handle
-// them all with a dead context. A pool has seen to that for its workers.
-func (n *node[M]) startAsComponent(ctx context.Context) error {
-	err := n.startAfresh(ctx)
-	if err == nil && (ctx.Err() == nil || n.cfg.role == keyedRoot) {
-		return nil
+	n.restoreBacklog(n)
+	err := n.startInstance(nil, cause)
+	if err == nil && n.cfg.role != keyedRoot {
+		err = context.Cause(ownersContext)
 	}
 	if err == nil {
-		err = context.Cause(ctx)
+		return nil
 	}
-	err = errors.Join(err, n.undoStart())
-	if n.box.Draining() == nil {
-		n.box.Detach()
-	}
-	return err
+	return errors.Join(err, n.undoStart())
 }
 
 // callToTheEnd does a job on n's turn, and waits for it even if ctx is cancelled.

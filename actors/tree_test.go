@@ -129,13 +129,3 @@ func TestAComponentMayOwnAnActorFromNew(t *testing.T) {
 		}
 	})
 }
-
-func TestTheMessagesOfAnOwnedActorThatCannotStartAreDeadLetters(t *testing.T) {
-	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
-		owned := actors.New(hooks{start: returnBoom}.produce)
-		mustTell(t, owned, doNothing)
-		a := addAndStart(t, rt, "a", jobRunner)
-		wantError(t, ask(t.Context(), a, owned.Start), errBoom)
-		wantDeadLetters(t, rt, 1, "a", actors.ErrStopped, "boom")
-	})
-}

@@ -7,22 +7,19 @@ import (
 	"slices"
 
 	"github.com/curtain/curtain/internal/engine"
-	"github.com/curtain/curtain/phases/scope"
 )
 
 // startWorkers starts a pool's workers in order, and lets them serve once all have
 // started. If one cannot start, or the start is cancelled, those before it stop again.
 func (k *keyed[K, M]) startWorkers(ctx context.Context) error {
 	ready, err := k.readyWorkers(ctx)
-	if err != nil && k.root.isComponent() { // all the workers keep their messages for the next start
+	if err != nil { // all the workers keep their messages for the next start
 		for _, n := range slices.Backward(ready) {
 			err = errors.Join(err, n.callToTheEnd(ctx, n.undoStart))
 		}
 		return err
 	}
-	var cells []*engine.Cell
 	for _, n := range ready {
-		cells = append(cells, &n.box.Cell)
 		err = errors.Join(err, n.callToTheEnd(ctx, func() error {
 			if n.box.State() == engine.Unstarted { // else a task of its start hook has failed it since
 				n.box.Enter(engine.Running)
@@ -30,10 +27,7 @@ func (k *keyed[K, M]) startWorkers(ctx context.Context) error {
 			return nil
 		}))
 	}
-	if err != nil { // a child may get no next start, so its workers drain
-		return errors.Join(err, engine.Retire(scope.ErrStopping, cells...).Wait(context.Background()))
-	}
-	return nil
+	return err
 }
 
 // readyWorkers gives each worker an instance that takes no messages yet, and returns the workers that have one.
@@ -43,6 +37,7 @@ func (k *keyed[K, M]) readyWorkers(ctx context.Context) (ready []*node[M], err e
 		if err == nil {
 			err = n.callToTheEnd(ctx, func() error {
 				defer n.box.Enter(engine.Unstarted)
+				k.root.restoreBacklog(n)
 				return n.startInstance(nil, engine.TraceOf(ctx))
 			})
 		}
@@ -50,7 +45,7 @@ func (k *keyed[K, M]) readyWorkers(ctx context.Context) (ready []*node[M], err e
 			return ready, fmt.Errorf("worker %v: %w", a.key, err)
 		}
 		ready = append(ready, n)
-		if ctx.Err() != nil && k.root.isComponent() { // the workers would handle their messages with a dead context
+		if ctx.Err() != nil { // the workers would handle their messages with a dead context
 			return ready, context.Cause(ctx)
 		}
 	}

@@ -143,6 +143,7 @@ type rare struct {
 	tasksDone     cond.Signal
 
 	beforeDrain   map[any]func(*Drain)
+	atEnd         lastCalls
 	retiring      *Retirement // the one of which it is a root
 	record        *ActorRecord
 	parentContext atomic.Pointer[context.Context] // of a host: see [Cell.ContextForChildren]

@@ -187,6 +187,9 @@ func (c *Cell) end(state State, reason error) {
 	for _, p := range asked {
 		p.Fail(Stopped(reason))
 	}
+	if r := c.rare.Load(); r != nil {
+		r.atEnd.run()
+	}
 	if leaf {
 		c.Detach()
 	}

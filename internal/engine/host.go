@@ -25,7 +25,8 @@ type Host struct {
 	worked    atomic.Int64                // how long its cells were busy in a timed drain or pause
 	meter     atomic.Pointer[meter]       // of its actors that are in no group
 	requests  atomic.Pointer[requestPool] // the pool that its first ask used
-	enlisting sync.Mutex                  // without it, two drains could each get a part of one tree
+	atEnd     lastCalls
+	enlisting sync.Mutex // without it, two drains could each get a part of one tree
 }
 
 // An Owner answers for a component.

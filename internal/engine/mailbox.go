@@ -241,6 +241,17 @@ func (b *Mailbox[M]) Surrender() []Envelope[M] {
 	return append(b.takeStash(), b.take(func(*Envelope[M]) bool { return true })...)
 }
 
+// PutBack queues messages that were surrendered, ahead of those that wait and whatever the bound.
+func (b *Mailbox[M]) PutBack(messages []Envelope[M]) {
+	if len(messages) == 0 {
+		return
+	}
+	b.mu.Lock()
+	defer b.commit()
+	b.in = slices.Concat(messages, b.take(func(*Envelope[M]) bool { return true }))
+	b.allowFor(b.waiting())
+}
+
 // Positions returns the number of the message in hand, and that which the next
 // to be accepted will get. Messages are numbered in the order of the queue.
 func (b *Mailbox[M]) Positions() (inHand, next uint64) {

@@ -206,6 +206,7 @@ func (op *operation) destroy(members []*member) error {
 			if r := live(m.component.initRun.Load()); r != nil { // a straggler's, which got no Destroy
 				r.cell.Abandon(errStopping)
 			}
+			m.host.End()
 		}
 		return err
 	})
