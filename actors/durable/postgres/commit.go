@@ -29,12 +29,21 @@ func (s *Store) Commit(ctx context.Context, batch *storage.Batch) (conflicts []i
 	var passed []string
 	pipeline.Queue(settings)
 	st := statementOf(batch)
-	pipeline.Queue(st.text(), st.args...).Query(func(rows pgx.Rows) (err error) {
-		passed, err = pgx.CollectRows(rows, pgx.RowTo[string])
-		return err
-	})
-	if st.answers > 0 {
-		pipeline.Queue(forget, batch.Group, batch.Now, 2*st.answers)
+	if applying := pipeline.Queue(st.text(), st.args...); len(batch.Writes) == 1 {
+		applying.Exec(func(tag pgconn.CommandTag) error {
+			if tag.RowsAffected() > 0 {
+				passed = []string{batch.Writes[0].Key}
+			}
+			return nil
+		})
+	} else {
+		applying.Query(func(rows pgx.Rows) (err error) {
+			passed, err = pgx.CollectRows(rows, pgx.RowTo[string])
+			return err
+		})
+	}
+	if answers := len(st.rows[answered]); answers > 0 {
+		pipeline.Queue(forget, batch.Group, batch.Now, 2*answers)
 	}
 	if err := conn.SendBatch(ctx, &pipeline).Close(); err != nil {
 		return nil, classify(err)
