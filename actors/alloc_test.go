@@ -86,6 +86,20 @@ func TestAnAskBetweenActorsAllocatesNothing(t *testing.T) {
 	}), 0)
 }
 
+func TestAnAskWithAContextDerivedFromAnActorsAllocatesNothing(t *testing.T) {
+	back, front := actors.New(newEchoer), actors.New(jobRunner)
+	startOnRealTime(t, back, front)
+	must(t, ask(t.Context(), front, func(ctx context.Context) error {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		equal(t, testing.AllocsPerRun(10_000, func() {
+			_, err := actors.Ask(ctx, back, func(r actors.Reply[int]) numberQuestion { return numberQuestion{1, r} })
+			equal(t, err, nil)
+		}), 0)
+		return nil
+	}))
+}
+
 // heapInUse returns the bytes on the heap after a collection.
 func heapInUse() int {
 	var m goruntime.MemStats

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/curtain/curtain/internal/scopes"
 	"github.com/curtain/curtain/phases"
 )
 
@@ -42,7 +43,7 @@ func (l *Lifecycle) submitStart(ctx context.Context, op *operation, kind phases.
 	op.do = func(op *operation) error {
 		l.transition(func(f *facts) { first, f.begun, f.doing = !f.begun, true, phases.StateStarting })
 		if first {
-			l.firstValues = context.WithoutCancel(op.ctx)
+			l.firstValues = scopes.ValuesOf(op.ctx)
 		}
 		return op.perform(kind, phases.StateStarting, func() (err error) {
 			if first {

@@ -193,7 +193,7 @@ func (op *operation) perform(kind phases.Kind, state phases.State, work func() e
 // callerValues returns a context that never ends, with the values of the
 // operation's caller and then those of the first start's.
 func (op *operation) callerValues() context.Context {
-	l, caller := op.lifecycle, context.WithoutCancel(op.ctx)
+	l, caller := op.lifecycle, scopes.ValuesOf(op.ctx)
 	if c, _ := engine.CallerOf(caller); c != nil && c.Host().Engine == l.engine {
 		caller = context.Background() // or each run would keep the one before it
 	}

@@ -132,10 +132,17 @@ func (s *Scope) current() context.Context {
 	return s.parent
 }
 
+// ValuesOf is [context.WithoutCancel] for a context that actors will look through for each message.
+// The standard library's allocates in each look-up, unless one of its own contexts is in front.
+func ValuesOf(ctx context.Context) context.Context {
+	type unused struct{}
+	return context.WithValue(context.WithoutCancel(ctx), unused{}, nil)
+}
+
 // Join returns a context that ends with life. It looks for a value in values
 // first, and then in life.
 func Join(life, values context.Context) context.Context {
-	return &joined{life, context.WithoutCancel(values)}
+	return &joined{life, ValuesOf(values)}
 }
 
 type joined struct {

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/jackc/pgx/v5/pgtype"
+
 	"github.com/curtain/curtain/actors/durable/internal/tables"
 	"github.com/curtain/curtain/actors/durable/storage"
 )
@@ -91,7 +93,7 @@ func (r *rows) addWrite(w *storage.Write) {
 	}
 }
 
-// column returns one column of some rows as a slice of its type, and the name that PostgreSQL has for that type.
+// column returns one column of some rows as an array, and the name that PostgreSQL has for that type.
 func column(rows [][]any, i int) (values any, sqlType string) {
 	switch rows[0][i].(type) {
 	case string:
@@ -104,7 +106,7 @@ func column(rows [][]any, i int) (values any, sqlType string) {
 	return columnOf[[]byte](rows, i), "bytea"
 }
 
-func columnOf[T any](rows [][]any, i int) []T {
+func columnOf[T any](rows [][]any, i int) pgtype.FlatArray[T] {
 	values := make([]T, len(rows))
 	for n, row := range rows {
 		values[n] = row[i].(T)
