@@ -145,9 +145,9 @@ func (r *Ref[M]) route(ctx context.Context, e *engine.Envelope[M], mode engine.M
 		if err = n.box.Post(ctx, e, mode); err == nil || !errors.Is(err, ErrStopped) {
 			return err
 		}
-		if from, _ := engine.CallerOf(ctx); from == &n.box.Cell && r.key() == nil && (e.Meta == nil || !e.Meta.Routed) {
+		if from, _ := engine.CallerOf(ctx); from == &n.box.Cell && r.key() == nil && !e.Meta.IsRouted() {
 			e.Meta = cmp.Or(e.Meta, new(engine.Meta))
-			e.Meta.Routed = true // a drain refuses a worker's sends to itself, but this one was to its pool
+			e.Meta.MarkRouted() // a drain refuses a worker's sends to itself, but this one was to its pool
 			continue
 		}
 		if r.node.box.Refuses(ctx, e.Meta, mode) != nil || n.box.State() < engine.Stopping && n.box.Draining() == r.node.box.Draining() {

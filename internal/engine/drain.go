@@ -108,7 +108,7 @@ func (d *Drain) accepts(c, from *Cell, isTask bool, mode Mode, meta *Meta) bool 
 		return false
 	case mode == Unnamed:
 		return d.anonymous.Load() && d.busy.Load() > 0
-	case from == c && !isTask && (meta == nil || !meta.Routed): // or an actor that keeps itself going would never drain
+	case from == c && !isTask && !meta.IsRouted(): // or an actor that keeps itself going would never drain
 		return false
 	}
 	// One that is stopping on its own still counts as part of its ancestors' drain.

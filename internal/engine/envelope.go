@@ -26,10 +26,10 @@ type Meta struct {
 	Sender  *actor.PID // of a plain actor's request
 	Request *Request   // of an ask
 	Source  *Source    // of a timer's message or a watch's
-	Routed  bool       // it was sent to a pool, so its receiver may be its sender by chance
 	Piped   bool       // it is the result of a pipe
 
-	plain bool // see [Meta.IsPlain]
+	routed bool // see [Meta.MarkRouted]
+	plain  bool // see [Meta.IsPlain]
 }
 
 // An Origin says what led to a message. The zero value is a message that was sent.
@@ -45,6 +45,12 @@ type Origin struct {
 // IsPlain reports whether the message is an untraced tell, or an untraced ask that
 // a goroutine waits for. Its handler then needs nothing from m. m may be nil.
 func (m *Meta) IsPlain() bool { return m == nil || m.plain }
+
+// MarkRouted says that the message was sent to a pool, so its receiver may be its sender by chance.
+func (m *Meta) MarkRouted() { m.routed, m.plain = true, false }
+
+// IsRouted reports whether the message has been marked so. m may be nil.
+func (m *Meta) IsRouted() bool { return m != nil && m.routed }
 
 func (m *Meta) isAsk() bool { return m != nil && m.Request != nil }
 

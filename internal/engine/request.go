@@ -123,7 +123,7 @@ func (r *Request) Release() {
 	if r.releases.Load() != 1 && r.releases.Add(1) != 2 { // the last to let go needs no atomic write
 		return
 	}
-	if !r.Meta.plain || r.Meta.Routed {
+	if !r.Meta.plain {
 		r.Meta = Meta{Request: r, plain: r.listener == nil}
 		if r.listener != nil {
 			r.listener, r.answer = nil, nil
