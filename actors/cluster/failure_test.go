@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -283,6 +285,25 @@ func TestANodeCutOffFromEtcdSavesInTimeAndThenRejoins(t *testing.T) {
 		}
 		traffic.expectAllAnswered(c, 5*time.Second)
 	})
+}
+
+func TestANodeLogsOnceThatItIsBackInTheCluster(t *testing.T) {
+	for outage, want := range map[time.Duration]int{5 * time.Second: 0, 8 * time.Second: 1, time.Minute: 1} {
+		withCluster(t, func(c *testCluster) {
+			var log strings.Builder
+			node := c.NewNode("cut")
+			cluster.NewGroup(node, "group", func(int) actors.Actor[int] {
+				return actors.Func[int](func(context.Context, int) error { return nil })
+			})
+			rt := c.startNode(node, runtime.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
+			c.CutOffFromEtcd("cut")
+			time.Sleep(outage)
+			c.Heal()
+			time.Sleep(ttl)
+			check.NoError(c.T, rt.Close(c.Context()))
+			check.Equal(c.T, "lines after "+outage.String(), strings.Count(log.String(), "the node is back in the cluster"), want)
+		})
+	}
 }
 
 func TestAnActorThatWaitsOnItsOwnNodeInDoubtIsFreedToSave(t *testing.T) {

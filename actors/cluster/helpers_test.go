@@ -47,7 +47,7 @@ func withCluster(t *testing.T, test func(c *testCluster)) {
 // newRuntime returns an empty runtime that closes when the test ends.
 func (c *testCluster) newRuntime(opts ...runtime.Option) *runtime.Runtime {
 	logger := slog.New(slog.NewTextHandler(c.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
-	rt := runtime.New(append(opts, runtime.WithLogger(logger))...)
+	rt := runtime.New(append([]runtime.Option{runtime.WithLogger(logger)}, opts...)...)
 	rt.Observe(func(event phases.Event) {
 		c.mu.Lock()
 		defer c.mu.Unlock()

@@ -120,6 +120,7 @@ func (r *run) open() error {
 			proxy.Report(r.home, phases.Failed{Err: fmt.Errorf("%w: it serves again as soon as etcd allows", err), Action: phases.ActionRestart})
 		}
 	}
+	config.Recovered = func() { proxy.Inform(r.home, "the node is back in the cluster") }
 	for _, s := range n.services {
 		group, t := s.host(r)
 		group.Name, group.Tenant = s.name, t

@@ -40,6 +40,8 @@ type Owner interface {
 	// Slow records that an actor has long been in one message, whose type is
 	// given, or in its start hook if that is "".
 	Slow(path, handling string, took time.Duration, stack string)
+	// Inform writes a line of information about the component to the log.
+	Inform(message string)
 	// Tracer returns the tracer for handling a message that was sent in a span,
 	// or nil if the message is to have no span.
 	Tracer(sender trace.SpanContext) trace.Tracer

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"cmp"
 	"context"
+	"log/slog"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -215,6 +216,11 @@ func (m *member) Failed(path string, err error, action string, backoff time.Dura
 // Slow reports an actor that has long been in one message.
 func (m *member) Slow(path, handling string, took time.Duration, stack string) {
 	m.lifecycle.events.Emit(phases.Slow{Component: m.Name, Path: path, Handling: handling, For: took, Stack: stack})
+}
+
+// Inform logs a line about the component.
+func (m *member) Inform(message string) {
+	m.lifecycle.events.Log(slog.LevelInfo, message, "component", m.Name)
 }
 
 // Committed reports a durable group's commit, if anyone measures the runtime.

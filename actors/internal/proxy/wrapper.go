@@ -62,6 +62,12 @@ func Report[E phases.DeadLetter | phases.Failed](ctx context.Context, event E) {
 	}
 }
 
+// Inform writes a line of information to the log of the runtime of ctx's owner.
+func Inform(ctx context.Context, message string) {
+	c, _ := engine.CallerOf(ctx)
+	c.Host().Inform(message)
+}
+
 func spanOr(ctx context.Context, given trace.SpanContext) trace.SpanContext {
 	if given.IsValid() {
 		return given

@@ -38,6 +38,8 @@ type Config struct {
 	Now     func() time.Time
 	// Report is told when the node's membership is in trouble.
 	Report func(error)
+	// Recovered is told when the membership is sound again after such trouble.
+	Recovered func()
 }
 
 // A Status is how a node's membership stands.
@@ -75,6 +77,7 @@ type Reconciler struct {
 	wanted    [][]bool
 	highest   int64     // token seen
 	notBefore time.Time // of any claim
+	troubled  bool      // trouble has been reported, and no recovery since
 }
 
 // NewReconciler returns a reconciler that does nothing until it is run.
@@ -184,13 +187,24 @@ func (r *Reconciler) look() time.Duration {
 	}
 	r.situation = now
 	r.update()
+	r.reportChange(was)
+	return lasts
+}
+
+// reportChange tells of a membership that has got into trouble, or out of it.
+func (r *Reconciler) reportChange(was situation) {
 	switch {
-	case was.lease != nil && was.lease != lease:
+	case was.lease != nil && was.lease != r.lease:
+		r.troubled = true
 		r.config.Report(context.Cause(was.lease.ctx))
-	case was.standing == Sound && standing != Sound:
+	case was.standing == Sound && r.standing != Sound:
+		r.troubled = true
 		r.config.Report(errInDoubt)
 	}
-	return lasts
+	if r.troubled && r.standing == Sound {
+		r.troubled = false
+		r.config.Recovered()
+	}
 }
 
 // compare holds claims back if a new view shows that other nodes may still have the shards.
