@@ -41,7 +41,7 @@ func (d *deadline) begin() {
 
 func (d *deadline) keepLooking() {
 	if !d.looking.Load() && d.looking.CompareAndSwap(false, true) {
-		d.timer.Reset(max(d.timeout/looksPerTimeout, soonest))
+		d.timer.Reset(max(d.timeout/looksPerTimeout, time.Nanosecond))
 	}
 }
 

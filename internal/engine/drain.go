@@ -278,7 +278,7 @@ func (c *Cell) abandonUnlessItMoves(within time.Duration, reason error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	d, before := c.Draining(), c.queue.progress()
-	time.AfterFunc(max(within, soonest), func() {
+	time.AfterFunc(within, func() {
 		c.mu.Lock()
 		stuck := c.Draining() == d && !c.HasEnded() && (c.tasks > 0 || c.active && c.queue.progress() == before)
 		c.mu.Unlock()

@@ -80,7 +80,3 @@ var epoch = time.Now()
 // now reads the monotonic clock, at half the cost of [time.Now]. Only the
 // difference between two readings means anything.
 func now() time.Duration { return time.Since(epoch) }
-
-// soonest is the least that a timer is set to. In a synctest bubble, setting two
-// at once that are already due crashes Go 1.26's race detector.
-const soonest = time.Nanosecond

@@ -15,7 +15,7 @@ func (d *Drain) watchStashes(timeout time.Duration) {
 	if d.watchesStashes.Swap(true) {
 		return
 	}
-	time.AfterFunc(max(timeout/4-d.Age(), timeout/1000, soonest), func() {
+	time.AfterFunc(max(timeout/4-d.Age(), timeout/1000, time.Nanosecond), func() {
 		d.watchesStashes.Store(false)
 		stashes, moving := false, false
 		d.each(func(c *Cell) {

@@ -114,9 +114,9 @@ func (c *Cell) setAlarm(d time.Duration) {
 	a := &c.more().alarm
 	a.at, a.set = now()+d, true
 	if a.timer == nil {
-		a.timer = time.AfterFunc(max(d, soonest), c.ring)
+		a.timer = time.AfterFunc(d, c.ring)
 	} else {
-		a.timer.Reset(max(d, soonest))
+		a.timer.Reset(d)
 	}
 }
 

@@ -254,7 +254,7 @@ func (ts *timers) wind() {
 		ts.bell.Stop()
 		return
 	}
-	ts.bell.Reset(max(ts.queue[0].due-ts.clock(), soonest))
+	ts.bell.Reset(ts.queue[0].due - ts.clock())
 }
 
 // timerQueue is a [heap.Interface].
