@@ -58,10 +58,12 @@ var parts = [changes]part{
 		SET (digest, expires, type, data) = (excluded.digest, excluded.expires, excluded.type, excluded.data)
 		RETURNING group_name, key, idempotency_key, digest`,
 		next: `repeated AS (DELETE FROM curtain_dead_letters WHERE ctid = ANY (ARRAY(SELECT unnest(ARRAY(SELECT ctid FROM curtain_dead_letters AS d
-		WHERE (d.group_name, d.key, d.idempotency_key, d.digest) = (a.group_name, a.key, a.idempotency_key, a.digest))) FROM answered AS a)))`},
+		WHERE (d.group_name, d.key, d.idempotency_key, d.digest) = (a.group_name, a.key, a.idempotency_key, a.digest)
+		AND d.idempotency_key <> '')) FROM answered AS a)))`},
 	failed: {name: "failed", columns: tables.FailureColumns + ", n", text: `
 		INSERT INTO curtain_dead_letters (` + tables.FailureColumns + `) SELECT ` + tables.FailureColumns + ` FROM {rows} WHERE ` + ifPassed + ` ORDER BY n`},
 	resolved: {name: "resolved", columns: "group_name, id, resend, n", text: `
-		DELETE FROM curtain_dead_letters AS d USING {rows} WHERE (d.group_name, d.id) = (r.group_name, r.id) RETURNING d.*, resend, n`,
+		DELETE FROM curtain_dead_letters AS d USING {rows}
+		WHERE d.ctid = (SELECT ctid FROM curtain_dead_letters AS l WHERE (l.group_name, l.id) = (r.group_name, r.id)) RETURNING d.*, resend, n`,
 		next: `resent AS (INSERT INTO curtain_messages (` + tables.MessageColumns + `) SELECT ` + tables.Resent + ` FROM resolved WHERE resend ORDER BY n)`},
 }

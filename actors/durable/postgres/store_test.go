@@ -95,6 +95,30 @@ func TestPostgres(t *testing.T) {
 		check.NoError(t, readers.Wait())
 	})
 
+	t.Run("a plan made for an empty table finds a dead letter without a scan", func(t *testing.T) {
+		for _, statistics := range []string{"SELECT", "ANALYZE curtain_dead_letters"} {
+			pool := newPool(t, db, "&pool_max_conns=1")
+			store := postgres.New(pool)
+			check.NoError(t, store.Init(t.Context()))
+			execSQL(t, pool, "ALTER TABLE curtain_dead_letters SET (autovacuum_enabled = off); "+statistics)
+			rowsReadToDiscard := func(id int64) (rows int) {
+				execSQL(t, pool, "SELECT pg_stat_force_next_flush()")
+				execSQL(t, pool, "SELECT pg_stat_reset()")
+				_, err := store.Commit(t.Context(), &storage.Batch{Group: "g", Discard: []int64{id}})
+				execSQL(t, pool, "SELECT pg_stat_force_next_flush()")
+				check.NoError(t, err, pool.QueryRow(t.Context(),
+					"SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables WHERE relid = 'curtain_dead_letters'::regclass").Scan(&rows))
+				return rows
+			}
+			rowsReadToDiscard(1)
+			execSQL(t, pool, `INSERT INTO curtain_dead_letters (group_name, key, shard, reminder, idempotency_key, trace, type, data, failed_at, error, digest)
+				SELECT 'g', i, 0, '', i, '', '', '', 0, '', 0 FROM generate_series(1, 1000) AS i`)
+			if rows := rowsReadToDiscard(900); rows < 1 || rows > 5 {
+				t.Errorf("after %s, it read %d rows", statistics, rows)
+			}
+		}
+	})
+
 	t.Run("a newer format is refused untouched", func(t *testing.T) {
 		pool := newPool(t, db, "")
 		execSQL(t, pool, "CREATE TABLE curtain_format AS SELECT 2 AS version")

@@ -187,7 +187,7 @@ func (tx *transaction) write(w *storage.Write) {
 	tx.tell(w.Tells)
 	for _, answer := range w.Answers {
 		tx.exec(`INSERT OR REPLACE INTO curtain_answers (`+tables.AnswerColumns+`) VALUES (?, ?, ?, ?, ?, ?, ?)`, tables.AnswerRow(w.Address, &answer)...)
-		tx.exec(`DELETE FROM curtain_dead_letters WHERE group_name = ? AND key = ? AND idempotency_key = ? AND digest = ?`,
+		tx.exec(`DELETE FROM curtain_dead_letters WHERE group_name = ? AND key = ? AND idempotency_key = ? AND idempotency_key <> '' AND digest = ?`,
 			w.Group, w.Key, answer.IdempotencyKey, answer.Digest)
 	}
 	for _, failure := range w.Failures {

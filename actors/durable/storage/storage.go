@@ -140,8 +140,8 @@ type Write struct {
 	Consumed  []int64             // the IDs of tells to remove
 	Reminders map[string]*Message // each replaces the one of its name; nil only removes that
 	Tells     []Message           // to any key of any group
-	// Each answer replaces any with its idempotency key. It also removes the key's dead
-	// letters from earlier batches that have the same idempotency key and digest.
+	// Each answer replaces any with its idempotency key. The one that remains also removes
+	// the key's dead letters from earlier batches that have its idempotency key and digest.
 	Answers  []Answer
 	Failures []Failure
 }

@@ -87,7 +87,7 @@ CREATE TABLE curtain_dead_letters (
 	digest          bigint NOT NULL
 );
 CREATE INDEX curtain_dead_letters_by_group ON curtain_dead_letters (group_name, id);
-CREATE INDEX curtain_dead_letters_by_call ON curtain_dead_letters (group_name, key, idempotency_key);
+CREATE INDEX curtain_dead_letters_by_call ON curtain_dead_letters (group_name, key, idempotency_key) WHERE idempotency_key <> '';
 `
 
 // The columns that a store inserts, in the order of the functions below.

@@ -80,7 +80,7 @@ ALTER TABLE ONLY public.curtain_keys
 ALTER TABLE ONLY public.curtain_messages
     ADD CONSTRAINT curtain_schedule PRIMARY KEY (group_name, shard, due, key, id);
 CREATE INDEX curtain_answers_by_expiry ON public.curtain_answers USING btree (group_name, expires);
-CREATE INDEX curtain_dead_letters_by_call ON public.curtain_dead_letters USING btree (group_name, key, idempotency_key);
+CREATE INDEX curtain_dead_letters_by_call ON public.curtain_dead_letters USING btree (group_name, key, idempotency_key) WHERE (idempotency_key <> ''::text);
 CREATE INDEX curtain_dead_letters_by_group ON public.curtain_dead_letters USING btree (group_name, id);
 CREATE INDEX curtain_reminders_by_due ON public.curtain_messages USING btree (group_name, key, due, id) WHERE (reminder <> ''::text);
 CREATE UNIQUE INDEX curtain_reminders_by_name ON public.curtain_messages USING btree (group_name, key, reminder) WHERE (reminder <> ''::text);
