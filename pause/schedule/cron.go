@@ -11,7 +11,7 @@ import (
 )
 
 // The parser reads crontab's syntax. It looks nine years ahead, since two leap days can be eight apart.
-var parser = cron.MustNewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.DowOrDom).WithMaxSearchYears(9)
+var parser = cron.MustNewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.DowOrDom | cron.DSTSkip).WithMaxSearchYears(9)
 
 // Cron returns the body of a runtime.Func that calls run when the clocks in zone
 // match spec. That is a crontab's five fields, such as "30 2 * * mon-fri", or a
