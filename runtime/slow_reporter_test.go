@@ -98,6 +98,66 @@ func TestALoggerOrTracerThatFirstBlocksOnTheLastReportOutlastsNoBudget(t *testin
 	}, runtime.WithShutdownBudget(time.Second))
 }
 
+func TestACloseThatWaitsForAnotherOperationKeepsItsBudget(t *testing.T) {
+	for _, budget := range []time.Duration{100 * ms, time.Second, 1800 * ms, 5 * time.Second} {
+		onFakeTime(t, func(rt *testRuntime) {
+			rt.add("store", hooks{"stop": sleeps(ms)}, runtime.NotPauseable())
+			rt.add("hung", hooks{"stop": rt.hangs}, runtime.NotPauseable())
+			rt.Add("api", rt.neverStopsOrExplains())
+			rt.setUp(rt.Start)
+			rt.inBackground(rt.Pause)
+			rt.Observe(func(phases.Event) { blocks(rt) })
+			closeWithin(rt, budget)
+			check.Equal(rt.t, "the store is blamed", strings.Contains(rt.Err().Error(), `"store"`), false)
+		}, runtime.WithShutdownBudget(budget))
+	}
+}
+
+func TestExplainsThatHangLeaveTimeForTheLaterSteps(t *testing.T) {
+	for _, budget := range []time.Duration{500 * ms, time.Second, 2 * time.Second} {
+		onFakeTime(t, func(rt *testRuntime) {
+			rt.add("store", hooks{"stop": sleeps(ms)})
+			rt.Add("a", rt.neverStopsOrExplains())
+			rt.Add("b", rt.neverStopsOrExplains())
+			rt.setUp(rt.Start)
+			closeWithin(rt, budget)
+			check.Equal(rt.t, "the store is blamed", strings.Contains(rt.Err().Error(), `"store"`), false)
+		}, runtime.WithShutdownBudget(budget))
+	}
+}
+
+// slowFlush is a span processor whose flush takes 120 ms, and then sets flushed.
+type slowFlush struct {
+	*tracetest.SpanRecorder
+	flushed *atomic.Bool
+}
+
+func (s slowFlush) ForceFlush(ctx context.Context) error {
+	time.Sleep(120 * ms)
+	s.flushed.Store(ctx.Err() == nil)
+	return ctx.Err()
+}
+
+func TestAnObserverAndAnExplainThatBlockLeaveTimeToFlushTheTrace(t *testing.T) {
+	processor := slowFlush{tracetest.NewSpanRecorder(), new(atomic.Bool)}
+	onFakeTime(t, func(rt *testRuntime) {
+		rt.Add("api", rt.neverStopsOrExplains())
+		rt.setUp(rt.Start)
+		rt.Observe(func(e phases.Event) {
+			if _, ok := e.(phases.CallEnded); ok {
+				blocks(rt)
+			}
+		})
+		closeWithin(rt, 5*time.Second)
+		check.Equal(rt.t, "flushed", processor.flushed.Load(), true)
+	}, runtime.WithShutdownBudget(5*time.Second), runtime.WithTracerProvider(sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(processor))))
+}
+
+// neverStopsOrExplains returns a component whose Stop and Explain hang.
+func (rt *testRuntime) neverStopsOrExplains() explainer {
+	return explainer{runtime.Hooks{OnStop: rt.hangs}, func() string { blocks(rt); return "" }}
+}
+
 // closeWithin closes a runtime that has a hung component.
 func closeWithin(rt *testRuntime, budget time.Duration) {
 	rt.t.Helper()
@@ -111,7 +171,7 @@ func closeWithin(rt *testRuntime, budget time.Duration) {
 func TestAComponentThatUsesUpTheBudgetIsExplainedAndLogged(t *testing.T) {
 	logger, log := logToJournal()
 	onFakeTime(t, func(rt *testRuntime) {
-		rt.Add("store", explainer{runtime.Hooks{OnStop: rt.hangs}, func() string { time.Sleep(50 * ms); return "flushing" }})
+		rt.Add("store", explainer{runtime.Hooks{OnStop: rt.hangs}, func() string { time.Sleep(40 * ms); return "flushing" }})
 		rt.setUp(rt.Start)
 		closeWithin(rt, 5*time.Second)
 		if lines := log.take(); !strings.Contains(lines[len(lines)-1], "still running after 4.75s: flushing") {
@@ -187,7 +247,7 @@ func TestASlowLoggerHasEveryLineInOrderWhenCloseReturns(t *testing.T) {
 func TestExplainsThatHangOutlastNoBudget(t *testing.T) {
 	onFakeTime(t, func(rt *testRuntime) {
 		for i := range 30 {
-			rt.Add(strconv.Itoa(i), explainer{runtime.Hooks{OnStop: rt.hangs}, func() string { <-rt.hangsEnded; return "" }})
+			rt.Add(strconv.Itoa(i), rt.neverStopsOrExplains())
 		}
 		rt.setUp(rt.Start)
 		closeWithin(rt, time.Second)

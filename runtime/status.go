@@ -76,7 +76,7 @@ func (r *Runtime) Observe(f func(phases.Event)) (stop func()) {
 	case r.events == nil:
 	case f == nil:
 		r.events.Log(slog.LevelError, "the function given to Observe is nil")
-		r.events.CatchUp(events.Patience)
+		r.events.CatchUp(context.Background(), events.Patience)
 	default:
 		return r.events.Observe(f)
 	}

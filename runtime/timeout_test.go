@@ -253,12 +253,14 @@ func TestALaterDeadlineDoesNotStretchTheBudget(t *testing.T) {
 }
 
 func TestAStopThatWaitedOutItsBudgetInTheQueueGetsItAfresh(t *testing.T) {
-	onFakeTime(t, func(rt *testRuntime) {
-		rt.add("a", hooks{"start": sleeps(6 * time.Second), "stop": sleeps(time.Second)})
-		started := rt.inBackground(rt.Start)
-		rt.mustTake(7*time.Second, rt.Stop)
-		check.NoError(rt.t, started())
-	}, runtime.WithShutdownBudget(5*time.Second))
+	for _, wait := range []time.Duration{4800 * ms, 6 * time.Second} { // the first leaves only the time for reporting
+		onFakeTime(t, func(rt *testRuntime) {
+			rt.add("a", hooks{"start": sleeps(wait), "stop": sleeps(time.Second)})
+			started := rt.inBackground(rt.Start)
+			rt.mustTake(wait+time.Second, rt.Stop)
+			check.NoError(rt.t, started())
+		}, runtime.WithShutdownBudget(5*time.Second))
+	}
 }
 
 func TestNoStopHookBeginsOnceAHungPeerHasSpentTheBudget(t *testing.T) {

@@ -64,9 +64,10 @@ func (s *Stream) Observe(f func(phases.Event)) (stop func()) {
 	}
 }
 
-// CatchUp gives the observers, the tracer and the log so long, in all, to handle what has been emitted.
-func (s *Stream) CatchUp(patience time.Duration) {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+// CatchUp gives the observers, the tracer and the log so long, in all, to handle what has been
+// emitted. It waits no longer once ctx has ended.
+func (s *Stream) CatchUp(ctx context.Context, patience time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	for _, observer := range *s.observers.Load() {
 		if observer.catchUp(ctx) {

@@ -74,12 +74,53 @@ func (b *budget) patience() time.Duration {
 	return min(b.reportTime(), time.Until(b.deadline)/2)
 }
 
-// report returns a context that ends when a percentage of the time for reporting is gone.
-func (b *budget) report(parent context.Context, percent int) (context.Context, context.CancelFunc) {
+// explainPatience is how long a straggler's Explain may take. It takes little of what later steps need.
+func (b *budget) explainPatience() time.Duration {
+	if b.total == 0 {
+		return explainTime
+	}
+	return min(explainTime, time.Until(b.deadline)/5, time.Until(b.reportUntil(explainShare)))
+}
+
+// How much of the time for reporting may be gone, in percent, when each kind of report ends.
+const (
+	explainShare = 25
+	traceShare   = 90 // the log has the rest, in which to warn of a trace that is incomplete
+	logShare     = 100
+)
+
+func (b *budget) reportUntil(share time.Duration) time.Time {
+	return b.stepsEnd.Add(b.reportTime() * share / 100)
+}
+
+// report returns a context that ends when a share of the time for reporting is gone.
+func (b *budget) report(parent context.Context, share time.Duration) (context.Context, context.CancelFunc) {
 	if b.total == 0 {
 		return context.WithCancel(parent)
 	}
-	return context.WithDeadline(parent, b.stepsEnd.Add(b.reportTime()*time.Duration(percent)/100))
+	return context.WithDeadline(parent, b.reportUntil(share))
+}
+
+// reporting says what bounds a wait for an observer or an Explain that begins now: a budget, and
+// a context that may end the wait sooner. Once a close has cut op short, that budget is the close's.
+func (op *operation) reporting(own *budget) (context.Context, *budget) {
+	if closes := op.closesBudget.Load(); closes != nil {
+		return context.Background(), closes
+	}
+	return op.notCutShort, own
+}
+
+// cutShort halts an operation that has had its share of the budget of a close.
+func (op *operation) cutShort(closes *budget) {
+	op.closesBudget.Store(closes)
+	op.endReporting()
+	op.halt(errBudget)
+}
+
+// catchUp gives the observers, the tracer and the log a moment to handle what has been emitted.
+func (op *operation) catchUp(own *budget) {
+	ctx, b := op.reporting(own)
+	op.lifecycle.events.CatchUp(ctx, b.patience())
 }
 
 // timeout is how long each member of a phase has to stop or pause. Readiness is

@@ -75,8 +75,8 @@ func (l *Lifecycle) enqueueClose(ctx context.Context, trigger string) {
 	op := &operation{trigger: trigger, timeLimit: l.config.Budget, do: (*operation).close}
 	l.enqueue(ctx, op)
 	if running := l.queue[0]; running != op && op.timeLimit > 0 { // it is the close's first step, and gets that share
-		limit := newBudget(op.timeLimit, op.deadline).stepLimit(time.Now())
-		timer := time.AfterFunc(time.Until(limit), func() { running.halt(errBudget) })
+		b := newBudget(op.timeLimit, op.deadline)
+		timer := time.AfterFunc(time.Until(b.stepLimit(time.Now())), func() { running.cutShort(b) })
 		context.AfterFunc(running.halted, func() { timer.Stop() })
 	}
 }
@@ -99,15 +99,15 @@ func (op *operation) close() error {
 // finishClose flushes the trace, publishes the result, and flushes the log.
 func (op *operation) finishClose(err error) {
 	l := op.lifecycle
-	ctx, cancel := op.finalBudget.report(context.Background(), 90) // the log needs the rest, to say that this failed
+	ctx, cancel := op.finalBudget.report(context.Background(), traceShare)
 	defer cancel()
 	if err := l.events.FlushTrace(ctx); err != nil {
 		l.events.Log(slog.LevelWarn, "the trace may be incomplete", "error", err)
 	}
 	l.transition(func(f *facts) { f.closed, l.err = true, errors.Join(append(l.causes, err)...) })
-	l.events.CatchUp(op.finalBudget.patience())
+	op.catchUp(op.finalBudget)
 
-	ctx, cancel = op.finalBudget.report(op.halted, 100)
+	ctx, cancel = op.finalBudget.report(op.halted, logShare)
 	defer cancel()
 	l.events.FlushLog(ctx)
 	close(l.done)

@@ -106,7 +106,7 @@ func (l *Lifecycle) Add(name string, spec *Spec, err error) {
 	l.causes = append(l.causes, err)
 	l.mu.Unlock()
 	l.events.Log(slog.LevelError, "component not added", "error", err)
-	l.events.CatchUp(events.Patience)
+	l.events.CatchUp(context.Background(), events.Patience)
 }
 
 // Done is closed when the lifecycle has closed.

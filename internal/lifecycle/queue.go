@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime/pprof"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
@@ -41,6 +42,11 @@ type operation struct {
 	wait      *engine.Wait // of the actor that called it
 	done      chan struct{}
 	err       error
+
+	// See [operation.reporting].
+	notCutShort  context.Context
+	endReporting context.CancelFunc
+	closesBudget atomic.Pointer[budget]
 
 	// perform sets these.
 	event       *phases.Operation
@@ -107,6 +113,7 @@ func (l *Lifecycle) enqueue(ctx context.Context, op *operation) {
 	op.lifecycle, op.deadline, op.done = l, now.Add(op.timeLimit), make(chan struct{})
 	op.ctx, op.cancel = context.WithCancelCause(ctx)
 	op.halted, op.halt = context.WithCancelCause(context.Background())
+	op.notCutShort, op.endReporting = context.WithCancel(context.Background())
 	if l.queue = append(l.queue, op); len(l.queue) == 1 {
 		go l.work(op)
 	}
@@ -148,6 +155,7 @@ func (l *Lifecycle) work(op *operation) {
 		op.unlink()
 		op.cancel(nil)
 		op.halt(nil)
+		op.endReporting()
 		finished := op
 		l.mu.Lock()
 		l.queue[0], l.queue, op = nil, l.queue[1:], nil
@@ -165,7 +173,7 @@ func (op *operation) perform(kind phases.Kind, state phases.State, work func() e
 	l, now := op.lifecycle, time.Now()
 	op.budget = new(budget)
 	if op.timeLimit > 0 && !op.cancellable && kind != phases.KindResume { // a start's deadline must not hurry its undoing
-		if !now.Before(op.deadline) { // it ran out while the operation waited for its turn
+		if newBudget(op.timeLimit, op.deadline).spent() { // it ran out while the operation waited for its turn
 			op.deadline = now.Add(op.timeLimit)
 		}
 		op.budget = newBudget(op.timeLimit, op.deadline)
@@ -181,12 +189,14 @@ func (op *operation) perform(kind phases.Kind, state phases.State, work func() e
 
 	l.transition(func(f *facts) { f.doing = state })
 	l.events.Emit(phases.OperationBegan{Operation: op.event})
-	l.events.CatchUp(op.budget.patience())
+	op.catchUp(op.budget)
 	err := work()
 	op.finalBudget = op.budget.afterSteps()
 	l.events.Emit(phases.OperationEnded{Operation: op.event, Took: time.Since(now), Err: err})
 	l.transition(func(f *facts) { f.doing = "" })
-	l.events.CatchUp(op.finalBudget.patience())
+	if kind != phases.KindClose { // a close flushes the trace first
+		op.catchUp(op.finalBudget)
+	}
 	return err
 }
 

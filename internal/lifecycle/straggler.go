@@ -79,15 +79,15 @@ func (c *call) explain() string {
 	if c.member.Explain == nil {
 		return ""
 	}
-	ctx, cancel := c.wave.pass.op.budget.report(context.Background(), 25)
-	defer cancel()
+	op := c.wave.pass.op
+	ctx, b := op.reporting(op.budget)
 	var doing string
 	answer := make(chan string, 1)
 	go guard.Call(func() error { doing = c.member.Explain(); return nil }, func(error) { answer <- doing })
 	select {
 	case text := <-answer:
 		return text
-	case <-time.After(explainTime):
+	case <-time.After(b.explainPatience()):
 	case <-ctx.Done():
 	}
 	return ""
