@@ -1,32 +1,41 @@
 package actors
 
 import (
+	"context"
 	"slices"
 
 	"github.com/curtain/curtain/internal/engine"
 )
 
-// endKeepingBacklog ends a child that could not start, and its workers if it is a pool.
+// A backlog is the tells that a child had accepted when its start failed.
 //
-// Its owner may start it again, as a parent does when it restarts, so the tells that
-// it had accepted are kept for as long as that owner lasts. Askers get the cause at once.
-func (n *node[M]) endKeepingBacklog(owner *engine.Cell, cause error) {
-	n.box.Enter(engine.Stopping) // first, or a sender that waits could add another worker
-	kept := false
-	for _, c := range n.box.Children() {
-		if worker, ok := c.Life().(*node[M]); ok {
-			kept = n.keepBacklog(worker, cause) || kept
-		}
-		c.End(cause)
-	}
-	if n.keepBacklog(n, cause) || kept {
-		owner.AtEnd(n, func() { n.discardBacklogs(cause) })
-	}
-	n.box.Finish(cause)
+// The child's owner may start it again, as a parent does when it restarts. So the tells
+// wait for the next start, and become dead letters only when that owner ends.
+type backlog[M any] struct {
+	tells   map[slot[M]][]engine.Envelope[M] // by worker, and under nil for an actor that is no pool
+	discard *engine.LastCall
 }
 
-// keepBacklog takes the messages of n or of one of its workers, and reports whether it kept any.
-func (n *node[M]) keepBacklog(of *node[M], cause error) bool {
+// endKeepingBacklog ends a child that could not start, and its workers if it is a pool. It runs on n's turn.
+func (n *node[M]) endKeepingBacklog(cause error) {
+	n.box.Enter(engine.Stopping) // first, or a sender that waits could add another worker
+	if n.cfg.role == keyedRoot {
+		for _, c := range n.box.Children() {
+			worker := c.Life().(*node[M])
+			n.keepTells(worker, cause)
+			// Ended from outside, a worker whose turn is not quite over would be abandoned, and keep its key.
+			_ = worker.callToTheEnd(context.Background(), func() error { c.Finish(cause); return nil })
+		}
+	}
+	n.keepTells(n, cause)
+	if discard := n.renewDiscard(cause); discard != nil {
+		n.box.Parent().AtEnd(discard)
+	}
+	n.box.FailStart(cause)
+}
+
+// keepTells empties the mailbox of n or of one of its workers. Whoever waits for an answer gets the cause at once.
+func (n *node[M]) keepTells(of *node[M], cause error) {
 	var tells []engine.Envelope[M]
 	for _, e := range of.box.Surrender() {
 		switch {
@@ -38,44 +47,58 @@ func (n *node[M]) keepBacklog(of *node[M], cause error) bool {
 		}
 	}
 	if tells == nil {
-		return false
+		return
 	}
 	key := of.more().slot
 	r := n.locked()
 	defer r.mu.Unlock()
-	if r.backlogs == nil {
-		r.backlogs = map[slot[M]][]engine.Envelope[M]{}
+	if r.backlog.tells == nil {
+		r.backlog.tells = map[slot[M]][]engine.Envelope[M]{}
 	}
-	r.backlogs[key] = slices.Concat(r.backlogs[key], tells)
-	return true
+	r.backlog.tells[key] = slices.Concat(r.backlog.tells[key], tells)
 }
 
-// restoreBacklog gives n or one of its workers what was kept for it, on that one's turn.
-func (n *node[M]) restoreBacklog(to *node[M]) {
+// restoreTells gives n or one of its workers what was kept for it. It runs on that actor's turn.
+func (n *node[M]) restoreTells(to *node[M]) {
 	if n.rare.Load() == nil {
 		return
 	}
 	key := to.more().slot
 	r := n.locked()
-	tells := r.backlogs[key]
-	delete(r.backlogs, key)
+	tells := r.backlog.tells[key]
+	delete(r.backlog.tells, key)
 	r.mu.Unlock()
 	to.box.PutBack(tells)
 }
 
-func (n *node[M]) discardBacklogs(cause error) {
+// renewDiscard frees an earlier owner of the backlog, after a start. If any tells are
+// still kept, it returns the call that makes them dead letters for that cause.
+func (n *node[M]) renewDiscard(cause error) *engine.LastCall {
+	if n.rare.Load() == nil {
+		return nil
+	}
 	r := n.locked()
-	backlogs := r.backlogs
-	r.backlogs = nil
+	defer r.mu.Unlock()
+	r.backlog.discard.Cancel()
+	if r.backlog.discard = nil; len(r.backlog.tells) > 0 {
+		r.backlog.discard = engine.NewLastCall(func() { n.discardBacklog(cause) })
+	}
+	return r.backlog.discard
+}
+
+func (n *node[M]) discardBacklog(cause error) {
+	r := n.locked()
+	kept := r.backlog.tells
+	r.backlog.tells = nil
 	r.mu.Unlock()
-	for _, tells := range backlogs {
+	for _, tells := range kept {
 		for _, e := range tells {
 			n.box.Fail(&e, engine.Stopped(cause))
 		}
 	}
 }
 
-// awaitsAnswer reports whether someone is waiting for the message to be answered.
+// awaitsAnswer reports whether an asker, or a plain actor's request, is waiting for the message's answer.
 func awaitsAnswer[M any](e *engine.Envelope[M]) bool {
-	return e.Meta.Promise().Open() || len(engine.OwnPromises(&e.Msg)) > 0
+	return e.Meta.Promise().Open() || e.Meta != nil && e.Meta.Sender != nil || len(engine.OwnPromises(&e.Msg)) > 0
 }

@@ -3,14 +3,21 @@ package actors_test
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	goruntime "runtime"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
+	"weak"
+
+	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/curtain/curtain/actors"
 	"github.com/curtain/curtain/pause"
+	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/runtime"
 	"github.com/curtain/curtain/runtime/runtimetest"
 )
@@ -45,14 +52,14 @@ func TestChildThatCannotStartKeepsItsTellsInOrderForItsOwnersNextStart(t *testin
 	forEachOwnerAndChild(t, func(t *testing.T, rt *runtimetest.Runtime, ownerKind, childKind string) {
 		ctx, handled := context.Background(), new(list[int])
 		var reachable atomic.Bool
-		actor := failsOnce(0, handled)
-		actor.start = func(context.Context) error {
+		behaviour := failsOnce(0, handled)
+		behaviour.start = func(context.Context) error {
 			if time.Sleep(time.Second); !reachable.Load() {
 				return errNoConnection
 			}
 			return nil
 		}
-		child := childKinds[childKind](actor.produce)
+		child := childKinds[childKind](behaviour.produce)
 		rt.Add("owner", ownerKinds[ownerKind](child.Start), runtime.Manual())
 		must(t, rt.Start(ctx), child.Tell(ctx, 0))
 
@@ -114,14 +121,14 @@ func TestChildKeepsItsTellsThroughAFailedRestartOfItsParent(t *testing.T) {
 				onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
 					handled := new(list[int])
 					var down atomic.Bool
-					actor := failsOnce(0, handled)
-					actor.start = func(ctx context.Context) error {
+					behaviour := failsOnce(0, handled)
+					behaviour.start = func(ctx context.Context) error {
 						if !down.Swap(false) {
 							return nil
 						}
 						return cmp.Or(sleepUnlessCancelled(ctx, 3*time.Second), errNoConnection)
 					}
-					child := newChild(actor.produce)
+					child := newChild(behaviour.produce)
 					parent := addAndStart(t, rt, "parent", hooks{start: child.Start}.produce)
 
 					down.Store(true)
@@ -150,5 +157,157 @@ func TestTellsOfAChildThatNeverStartsAreReportedWhenItsOwnerEnds(t *testing.T) {
 		letter := rt.ExpectDeadLetter()
 		equal(t, letter.Message, any(7))
 		wantError(t, letter.Reason, errNoConnection)
+	})
+}
+
+func TestNestedChildKeepsItsTellsThroughItsParentsFailedStart(t *testing.T) {
+	for _, spawned := range []bool{false, true} {
+		onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+			handled := new(list[int])
+			leaf := actors.New(failsOnce(1, handled).produce)
+			middle := hooks{start: leaf.Start}.produce
+			startMiddle := actors.New(middle).Start
+			if spawned {
+				startMiddle = func(ctx context.Context) error {
+					_, err := actors.Spawn(ctx, "middle", middle)
+					return err
+				}
+			}
+			mustTell(t, leaf, 7)
+			top := addAndStart(t, rt, "top", jobRunner)
+			wantError(t, ask(t.Context(), top, startMiddle), errNoConnection)
+			mustAsk(t, top, startMiddle)
+			wantItems(t, handled, 7)
+		})
+	}
+}
+
+func TestOnlyAChildsLatestOwnerAnswersForItsTells(t *testing.T) {
+	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+		handled, starts := new(list[int]), 0
+		behaviour := failsOnce(0, handled)
+		behaviour.start = func(context.Context) error {
+			if starts++; starts < 3 {
+				return errNoConnection
+			}
+			return nil
+		}
+		child := actors.New(behaviour.produce)
+		mustTell(t, child, 7)
+		former, latest := addActor(rt, "former", jobRunner), addAndStart(t, rt, "latest", jobRunner)
+		wantError(t, ask(t.Context(), former, child.Start), errNoConnection)
+		wantError(t, ask(t.Context(), latest, child.Start), errNoConnection)
+		mustDo(t, former.Stop)
+		mustAsk(t, latest, child.Start)
+		wantItems(t, handled, 7)
+	})
+}
+
+func TestOwnerLetsGoOfAChildThatStartsInTheEnd(t *testing.T) {
+	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+		owner := addAndStart(t, rt, "owner", jobRunner)
+		var children []weak.Pointer[actors.Ref[int]]
+		for range 100 {
+			child := actors.New(failsOnce(1, new(list[int])).produce)
+			mustTell(t, child, 7)
+			wantError(t, ask(t.Context(), owner, child.Start), errNoConnection)
+			mustAsk(t, owner, child.Start)
+			mustDo(t, child.Stop)
+			children = append(children, weak.Make(child))
+		}
+		synctest.Sleep(time.Hour)
+		goruntime.GC()
+		goruntime.GC() // a sync.Pool keeps things for one more cycle
+		held := slices.DeleteFunc(children, func(c weak.Pointer[actors.Ref[int]]) bool { return c.Value() == nil })
+		if len(held) > 5 {
+			t.Errorf("%d of 100 stopped children are still held", len(held))
+		}
+	})
+}
+
+func TestChildIsNotStartedBeneathAnOwnerThatWasCancelled(t *testing.T) {
+	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+		ctx, handled := context.Background(), new(list[string])
+		record := handler(func(ctx context.Context, name string) error {
+			handled.add(name)
+			return ctx.Err()
+		})
+		topic, subscriber := actors.NewTopic[string](), actors.New(record)
+		group := actors.NewGroup(func(int) actors.Actor[string] { return record() })
+		rt.Add("subscriber", subscriber, runtime.NotPauseable())
+		rt.Add("owner", runtime.Hooks{OnStart: func(ctx context.Context) error {
+			time.Sleep(time.Second)
+			ctx = context.WithoutCancel(ctx) // as if the cancellation came just after Start had looked
+			return errors.Join(topic.Start(ctx), group.Start(ctx))
+		}}, runtime.Manual())
+		must(t, topic.Subscribe(subscriber), topic.Tell(ctx, "topic"), group.Ref(1).Tell(ctx, "group"), rt.Start(ctx))
+
+		starting := inBackground(func(ctx context.Context) error { return rt.StartComponent(ctx, "owner") })
+		must(t, rt.Hold(ctx, "follower", pause.Strict()), <-starting)
+		wantItems(t, handled)
+		must(t, rt.Release(ctx, "follower"), rt.Close(ctx))
+		equal(t, fmt.Sprint(slices.Sorted(slices.Values(handled.all()))), "[group topic]")
+	})
+}
+
+func TestPoolWhoseStartIsRetriedAtOnceKeepsItsTells(t *testing.T) {
+	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+		const failures = 20_000 // the next start races with the end of the last one's workers
+		handled, starts := new(list[int]), 0
+		behaviour := failsOnce(0, handled)
+		behaviour.start = func(context.Context) error {
+			if starts++; starts <= failures {
+				return errNoConnection
+			}
+			return nil
+		}
+		pool := actors.NewPool(1, actors.RoundRobin[int](), behaviour.produce)
+		mustTell(t, pool, 7)
+		rt.Add("owner", runtime.Hooks{OnStart: func(ctx context.Context) error {
+			for range failures {
+				wantError(t, pool.Start(ctx), errNoConnection)
+			}
+			return pool.Start(ctx)
+		}})
+		mustDo(t, rt.Start)
+		wantItems(t, handled, 7)
+	})
+}
+
+func TestAbortDuringAChildsStartReportsItsTells(t *testing.T) {
+	const tells = 1000
+	for range 100 { // the end of the start races with that of the component
+		synctest.Test(t, func(t *testing.T) {
+			rt := newSilentRuntime()
+			var letters atomic.Int32
+			rt.Observe(func(e phases.Event) {
+				if _, ok := e.(phases.DeadLetter); ok {
+					letters.Add(1)
+				}
+			})
+			child := actors.New(script[int]{start: func(ctx context.Context) error { return sleepUnlessCancelled(ctx, time.Hour) }}.produce)
+			for n := range tells {
+				must(t, child.Tell(t.Context(), n))
+			}
+			rt.Add("owner", runtime.Hooks{OnStart: child.Start})
+			inBackground(rt.Start)
+			rt.Abort()
+			synctest.Wait()
+			equal(t, letters.Load(), tells)
+		})
+	}
+}
+
+func TestPlainRequestToAChildThatCannotStartFailsAtOnce(t *testing.T) {
+	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+		var child *actors.Ref[int]
+		var request actor.Future
+		child = actors.New(script[int]{start: func(context.Context) error {
+			request = actors.System().Root.RequestFuture(child.PID(), 7, time.Minute)
+			return errNoConnection
+		}}.produce)
+		wantError(t, ask(t.Context(), addAndStart(t, rt, "owner", jobRunner), child.Start), errNoConnection)
+		wantError(t, request.Wait(), actor.ErrDeadLetter)
+		equal(t, rt.ExpectDeadLetter().Message, any(7))
 	})
 }

@@ -57,7 +57,7 @@ type rare[M any] struct {
 	address  *engine.Address
 	id       string
 	onEnd    func()
-	backlogs map[slot[M]][]engine.Envelope[M] // see [node.endKeepingBacklog]; its own is under nil
+	backlog  backlog[M]
 }
 
 // anyNode is a node, whatever its messages.

@@ -23,6 +23,7 @@ const (
 	member                // of a group
 	worker                // of a pool
 	keyedRoot             // the parent of members or workers, which takes no messages itself
+	publisher             // a topic
 )
 
 // config is what is fixed about a node. Nodes with the same options share one.

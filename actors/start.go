@@ -46,6 +46,10 @@ func (n *node[M]) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	ownersContext := contextForChildren(owner)
+	if ownersContext.Err() != nil {
+		return context.Cause(ownersContext)
+	}
 	if !n.box.Bind(owner.Host()) && n.isComponent() {
 		return fmt.Errorf("the actor has already been added, as %q", n.box.Host().Name)
 	}
@@ -62,16 +66,17 @@ func (n *node[M]) start(ctx context.Context) error {
 			return err
 		})
 	}
-	return n.startAsChild(ctx, owner)
+	return n.startAsChild(ctx, ownersContext)
 }
 
 // startAsChild ends n if its start fails.
-func (n *node[M]) startAsChild(ctx context.Context, owner *engine.Cell) error {
-	ownersContext := contextForChildren(owner)
+func (n *node[M]) startAsChild(ctx, ownersContext context.Context) error {
 	err := n.callUnlessGivenUp(ctx, func() error {
 		err := n.startOrUndo(ownersContext, engine.TraceOf(ctx))
 		if err != nil {
-			n.endKeepingBacklog(owner, err)
+			n.endKeepingBacklog(err)
+		} else {
+			n.renewDiscard(nil)
 		}
 		return err
 	})
@@ -84,16 +89,17 @@ func (n *node[M]) startAsChild(ctx context.Context, owner *engine.Cell) error {
 
 // startOrUndo starts n's first instance since it was made or stopped, on its turn.
 // A start that succeeds after its owner's context was cancelled is undone, or the actor
-// would handle all its messages with a dead context. A pool has seen to that for its workers.
+// would handle all its messages with a dead context. That is for actors whose start runs the user's
+// code, and so takes time. A group and a topic start at once, and a pool sees to its own workers.
 func (n *node[M]) startOrUndo(ownersContext context.Context, cause engine.Trace) error {
 	n.instance, n.behaviour = nil, nil
 	n.box.SetHooks(0)
 	if r := n.rare.Load(); r != nil {
 		r.supervision, n.hasFailed = supervision{}, false
 	}
-	n.restoreBacklog(n)
+	n.restoreTells(n)
 	err := n.startInstance(nil, cause)
-	if err == nil && n.cfg.role != keyedRoot {
+	if err == nil && n.cfg.role != keyedRoot && n.cfg.role != publisher {
 		err = context.Cause(ownersContext)
 	}
 	if err == nil {
@@ -176,7 +182,7 @@ func (n *node[M]) spawn(ctx context.Context) error {
 	return n.callUnlessGivenUp(ctx, func() error {
 		err := n.startInstance(instance, trace)
 		if err != nil {
-			n.box.Finish(err) // at once, so that the name is free for another try
+			n.box.FailStart(err) // at once, so that the name is free for another try
 		}
 		return err
 	})

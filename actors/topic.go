@@ -45,7 +45,9 @@ type catchUp[M any] struct {
 // NewTopic returns a topic to add to a runtime. Tell publishes.
 func NewTopic[M any](opts ...Option) *Topic[M] {
 	t := &Topic[M]{subscribers: map[any]*subscription[M]{}}
-	t.Ref = New(func() Actor[M] { return Func[M](t.publish) }, opts...)
+	base := defaults
+	base.role = publisher
+	t.Ref = &newRoot(func() Actor[M] { return Func[M](t.publish) }, base.with(opts)).ref
 	t.handle = t.Ref.handle
 	return t
 }

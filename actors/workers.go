@@ -37,7 +37,7 @@ func (k *keyed[K, M]) readyWorkers(ctx context.Context) (ready []*node[M], err e
 		if err == nil {
 			err = n.callToTheEnd(ctx, func() error {
 				defer n.box.Enter(engine.Unstarted)
-				k.root.restoreBacklog(n)
+				k.root.restoreTells(n)
 				return n.startInstance(nil, engine.TraceOf(ctx))
 			})
 		}

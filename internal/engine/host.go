@@ -26,7 +26,8 @@ type Host struct {
 	meter     atomic.Pointer[meter]       // of its actors that are in no group
 	requests  atomic.Pointer[requestPool] // the pool that its first ask used
 	atEnd     lastCalls
-	enlisting sync.Mutex // without it, two drains could each get a part of one tree
+	ended     atomic.Bool // the component will not run again
+	enlisting sync.Mutex  // without it, two drains could each get a part of one tree
 }
 
 // An Owner answers for a component.

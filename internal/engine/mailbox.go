@@ -247,9 +247,12 @@ func (b *Mailbox[M]) PutBack(messages []Envelope[M]) {
 		return
 	}
 	b.mu.Lock()
-	defer b.commit()
 	b.in = slices.Concat(messages, b.take(func(*Envelope[M]) bool { return true }))
 	b.allowFor(b.waiting())
+	ended := b.HasEnded()
+	if b.commit(); ended { // so nothing else would report them
+		b.discard(ErrStopped, nil)
+	}
 }
 
 // Positions returns the number of the message in hand, and that which the next
