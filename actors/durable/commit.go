@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/curtain/curtain/actors/durable/storage"
@@ -15,34 +16,49 @@ import (
 	"github.com/curtain/curtain/phases"
 )
 
-// maxBatch is the size, in bytes, at which a batch takes no more jobs and a job no more transactions.
-const maxBatch = 4 << 20
+// crowd is how many waiting jobs are worth a commit of their own beside the one in flight.
+const crowd = 20
 
-// A committer commits a group's work, one batch at a time. A batch is all that
-// came while the one before it was in flight, so no one waits for it to fill.
-// The committer has a goroutine while the group runs, and otherwise only while there is work.
+// A committer commits a group's work in batches. A batch is all that came while the
+// one before it was in flight, so no one waits for it to fill.
+//
+// Its worker is a goroutine that exists while the group runs, and otherwise only
+// while there is work. If the store's commits can overlap, a helper takes a second
+// batch whenever a crowd is waiting.
 type committer struct {
-	group   *core
-	more    chan struct{} // there is a job, or the group's mode has changed
-	changed cond.Signal   // a batch has finished
-	failing bool          // the last commit failed; belongs to the goroutine
+	group    *core
+	overlaps bool
+	more     chan struct{} // there may be a job to take, or the group's mode has changed
+	changed  cond.Signal   // a batch has finished
+	failing  atomic.Bool   // the last commit failed
 
 	mu        sync.Mutex
-	queue     []*job
-	busy      bool   // the goroutine exists
-	submitted uint64 // counts jobs
-	finished  uint64
+	queue     queue
+	hasWorker bool
+	hasHelper bool
+}
+
+func (c *committer) init(group *core) {
+	_, c.overlaps = group.store.(storage.Overlapping)
+	c.group, c.more = group, make(chan struct{}, 1)
 }
 
 // enqueue is called with the lock held.
 func (c *committer) enqueue(j *job) {
-	c.queue = append(c.queue, j)
-	c.submitted++
-	if !c.busy {
-		c.busy = true
+	switch c.queue.add(j); {
+	case !c.hasWorker:
+		c.hasWorker = true
 		go c.work()
+	case !c.hasHelper && c.needsHelp():
+		c.hasHelper = true
+		go c.help()
 	}
 	c.nudge()
+}
+
+// needsHelp is called with the lock held.
+func (c *committer) needsHelp() bool {
+	return c.overlaps && len(c.queue.inFlight) > 0 && c.queue.ready >= crowd
 }
 
 func (c *committer) nudge() {
@@ -149,12 +165,12 @@ func (c *committer) do(ctx context.Context, j *job) error {
 // flush waits for all that has been submitted so far.
 func (c *committer) flush(ctx context.Context) error {
 	c.mu.Lock()
-	submitted := c.submitted
+	submitted := c.queue.added
 	c.mu.Unlock()
 	err := c.changed.Until(ctx, func() bool {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		return c.finished >= submitted
+		return c.queue.hasFinished(submitted)
 	})
 	if err != nil {
 		return fmt.Errorf("a commit has not finished: %w", err)
@@ -166,8 +182,7 @@ func (c *committer) work() {
 	for {
 		switch jobs, stay := c.take(); {
 		case len(jobs) > 0:
-			c.commit(slices.DeleteFunc(slices.Clone(jobs), func(j *job) bool { return j.err != nil }))
-			c.finish(jobs)
+			c.run(jobs)
 			c.yield()
 		case stay:
 			<-c.more
@@ -189,29 +204,38 @@ func (c *committer) yield() {
 	}
 }
 
-// take returns the jobs of the next batch. If there are none, it says whether the goroutine is to wait for some.
+// take returns the worker's next batch. If there is none, it says whether the worker is to wait for one.
 func (c *committer) take() (jobs []*job, stay bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	n, keys := 0, map[string]bool{}
-	for size := 0; n < len(c.queue) && size < maxBatch; n++ {
-		j := c.queue[n]
-		if ch := j.chain; ch != nil {
-			if keys[j.write.Key] { // an abandoned member and its successor
-				break
-			}
-			keys[j.write.Key] = true
-			ch.open, j.write.Version, j.err = nil, ch.version, ch.err()
-		}
-		j.taken = true
-		size += j.size
+	jobs = c.queue.take()
+	c.hasWorker = len(jobs)+len(c.queue.waiting) > 0 || c.group.is(running)
+	return jobs, c.hasWorker
+}
+
+// help commits batches beside the worker, for as long as there is a crowd.
+func (c *committer) help() {
+	for jobs := c.takeCrowd(); len(jobs) > 0; jobs = c.takeCrowd() {
+		c.run(jobs)
+		c.nudge() // the worker may be waiting for a key of that batch
 	}
-	if n == 0 {
-		c.queue, c.busy = nil, c.group.is(running)
-		return nil, c.busy
+}
+
+// takeCrowd returns the helper's next batch. If there is none, the helper is to end.
+func (c *committer) takeCrowd() (jobs []*job) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.needsHelp() {
+		jobs = c.queue.take()
 	}
-	jobs, c.queue = c.queue[:n:n], slices.Clone(c.queue[n:])
-	return jobs, true
+	c.hasHelper = len(jobs) > 0
+	return jobs
+}
+
+// run commits a batch, less the jobs that are void or withdrawn, and acts on the outcomes.
+func (c *committer) run(jobs []*job) {
+	c.commit(slices.DeleteFunc(slices.Clone(jobs), func(j *job) bool { return j.err != nil }))
+	c.finish(jobs)
 }
 
 // commit gives each job its outcome. A batch that the store refuses is halved
@@ -239,10 +263,9 @@ func (c *committer) commit(jobs []*job) {
 		c.commit(jobs[len(jobs)/2:])
 		return
 	}
-	if err != nil && !c.failing {
+	if wasFailing := c.failing.Swap(err != nil); err != nil && !wasFailing {
 		c.group.report(fmt.Errorf("commit: %w", err))
 	}
-	c.failing = err != nil
 	for _, j := range jobs {
 		j.err = j.outcome(err)
 	}
@@ -283,7 +306,7 @@ func (c *committer) finish(jobs []*job) {
 		}
 	}
 	c.mu.Lock()
-	c.finished += uint64(len(jobs))
+	c.queue.done(jobs)
 	c.mu.Unlock()
 	c.changed.Notify()
 }

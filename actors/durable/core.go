@@ -84,7 +84,7 @@ var claims sync.Map // of claim to *core
 func newCore(store Store, name string) *core {
 	c := &core{store: store, name: name, remember: 24 * time.Hour}
 	c.sentinels = []error{ErrUnavailable, ErrRefused, ErrUnknown, ErrUndecodable, ErrInvalid, ErrKeyReused, ErrTooLarge}
-	c.committer.group, c.committer.more = c, make(chan struct{}, 1)
+	c.committer.init(c)
 	c.courier.init(c)
 	c.changeOrigin()
 	return c

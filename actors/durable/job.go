@@ -48,10 +48,11 @@ func (ch *chain) advance(j *job) {
 
 // A job is one key's part in a batch, or a caller's.
 type job struct {
-	chain *chain // nil for a caller's
-	write storage.Write
-	add   func(*storage.Batch) // a caller's part
-	taken bool                 // it has left the queue
+	chain  *chain // nil for a caller's
+	write  storage.Write
+	add    func(*storage.Batch) // a caller's part
+	number uint64               // its place among the group's jobs
+	taken  bool                 // it is part of a batch
 
 	messages   int
 	size       int

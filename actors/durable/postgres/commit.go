@@ -60,6 +60,9 @@ func (s *Store) Commit(ctx context.Context, batch *storage.Batch) (conflicts []i
 	return conflicts, nil
 }
 
+// CommitsOverlap implements [storage.Overlapping].
+func (*Store) CommitsOverlap() {}
+
 const forget = `DELETE FROM curtain_answers WHERE ctid = ANY (ARRAY(
 	SELECT ctid FROM curtain_answers WHERE group_name = $1 AND expires <= $2 ORDER BY expires LIMIT $3 FOR UPDATE SKIP LOCKED))`
 

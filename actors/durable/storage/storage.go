@@ -48,6 +48,10 @@ type Store interface {
 	SetAside(ctx context.Context, group string, after int64, limit int) ([]Failure, error)
 }
 
+// Overlapping marks a [Store] whose commits do not wait for each other. A busy
+// group then has two in flight, which never write the same key.
+type Overlapping interface{ CommitsOverlap() }
+
 // An Address is one key of one group.
 type Address struct {
 	Group string

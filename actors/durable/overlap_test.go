@@ -1,0 +1,101 @@
+package durable_test
+
+import (
+	"testing"
+	"testing/synctest"
+
+	"github.com/curtain/curtain/actors/durable"
+	"github.com/curtain/curtain/actors/durable/storage"
+	"github.com/curtain/curtain/internal/check"
+)
+
+// An overlappingStore is a spyStore that says that its commits can overlap.
+type overlappingStore struct{ *spyStore }
+
+func (overlappingStore) CommitsOverlap() {}
+
+var _ storage.Overlapping = overlappingStore{}
+
+// startOverlapping starts a process whose journals are a second group, on an overlappingStore.
+func startOverlapping(t *testing.T, path string) *process {
+	p := newProcess(t, path, nil)
+	p.journals = newJournals(&overlappingStore{p.store}, "overlapping", nil)
+	p.Add("overlapping", p.journals)
+	check.NoError(t, p.Runtime.Start(t.Context()))
+	return p
+}
+
+// crowd is how many waiting keys get a commit of their own.
+const crowd = 20
+
+// beginCrowd asks a crowd of keys in the background.
+func (p *process) beginCrowd() (asks []*pendingAsk) {
+	for _, key := range numbers(crowd) {
+		asks = append(asks, p.beginAdd(key, "a"))
+	}
+	return asks
+}
+
+func TestACrowdIsCommittedBesideACommitInFlightIfTheStoreAllows(t *testing.T) {
+	for _, overlaps := range []bool{true, false} {
+		onFakeTime(t, func(t *testing.T, path string) {
+			var p *process
+			if overlaps {
+				p = startOverlapping(t, path)
+			} else {
+				p = startProcess(t, path, nil)
+			}
+			release := p.store.blockNextCommit()
+			slow := p.beginAdd("ann", "a")
+			for _, a := range p.beginCrowd() {
+				want(t, "an ask of the crowd is done", a.isDone(), overlaps)
+			}
+			release <- nil
+			check.NoError(t, slow.wait().err)
+		})
+	}
+}
+
+func TestAKeysNextWriteWaitsForItsCommitInFlightThoughACrowdPasses(t *testing.T) {
+	for _, outcome := range []error{nil, durable.ErrRefused} {
+		onFakeTime(t, func(t *testing.T, path string) {
+			p := startOverlapping(t, path)
+			release := p.store.blockNextCommit()
+			first, second := p.beginAdd("ann", "first"), p.beginAdd("ann", "second")
+			for _, a := range p.beginCrowd() {
+				check.NoError(t, a.wait().err)
+			}
+			want(t, "the second ask is done", second.isDone(), false)
+
+			release <- outcome
+			if outcome == nil {
+				check.NoError(t, first.wait().err, second.wait().err)
+				p.wantJournal("ann", "first second")
+				return
+			}
+			wantError(t, first.wait().err, outcome)
+			wantError(t, second.wait().err, outcome)
+			p.wantJournal("ann", "")
+		})
+	}
+}
+
+func TestAPauseWaitsForACommitThatLaterOnesHavePassed(t *testing.T) {
+	onFakeTime(t, func(t *testing.T, path string) {
+		p := startOverlapping(t, path)
+		release := p.store.blockNextCommit()
+		slow := p.beginAdd("ann", "a")
+		paused := make(chan error, 1)
+		go func() { paused <- p.Pause(t.Context()) }()
+		synctest.Wait()
+		for _, key := range numbers(crowd) { // a paused group still stores tells
+			go func() { check.NoError(t, p.Ref(key).Tell(t.Context(), entry{Text: "a"})) }()
+		}
+		synctest.Wait()
+		want(t, "stored tells", query(t, path, "SELECT count(*) FROM curtain_messages"), "20")
+		want(t, "pauses that are over", len(paused), 0)
+
+		release <- nil
+		check.NoError(t, <-paused, slow.wait().err)
+	})
+}
