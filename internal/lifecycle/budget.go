@@ -89,12 +89,12 @@ const (
 	logShare     = 100
 )
 
-func (b *budget) reportUntil(share time.Duration) time.Time {
-	return b.stepsEnd.Add(b.reportTime() * share / 100)
+func (b *budget) reportUntil(share int) time.Time {
+	return b.stepsEnd.Add(b.reportTime() * time.Duration(share) / 100)
 }
 
 // report returns a context that ends when a share of the time for reporting is gone.
-func (b *budget) report(parent context.Context, share time.Duration) (context.Context, context.CancelFunc) {
+func (b *budget) report(parent context.Context, share int) (context.Context, context.CancelFunc) {
 	if b.total == 0 {
 		return context.WithCancel(parent)
 	}
