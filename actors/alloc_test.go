@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/runtime"
 )
 
@@ -37,8 +38,8 @@ func startOnRealTime(t *testing.T, components ...runtime.Component) (owner conte
 	for i, c := range components {
 		rt.Add(strconv.Itoa(i), c)
 	}
-	must(t, rt.Start(t.Context()))
-	t.Cleanup(func() { must(t, rt.Close(t.Context())) })
+	check.NoError(t, rt.Start(t.Context()))
+	t.Cleanup(func() { check.NoError(t, rt.Close(t.Context())) })
 	return owner
 }
 
@@ -89,7 +90,7 @@ func TestAnAskBetweenActorsAllocatesNothing(t *testing.T) {
 func TestAnAskWithAContextDerivedFromAnActorsAllocatesNothing(t *testing.T) {
 	back, front := actors.New(newEchoer), actors.New(jobRunner)
 	startOnRealTime(t, back, front)
-	must(t, ask(t.Context(), front, func(ctx context.Context) error {
+	check.NoError(t, ask(t.Context(), front, func(ctx context.Context) error {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		equal(t, testing.AllocsPerRun(10_000, func() {
@@ -115,7 +116,7 @@ func TestAnIdleActorIsSmallEvenAfterABurst(t *testing.T) {
 	for i := range refs {
 		var err error
 		refs[i], err = actors.Spawn(owner, strconv.Itoa(i), newEchoer)
-		must(t, err)
+		check.NoError(t, err)
 	}
 	if each := (heapInUse() - before) / n; each > limit {
 		t.Errorf("an idle actor takes %d bytes, want at most %d", each, limit)

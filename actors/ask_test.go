@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/pause"
 	"github.com/curtain/curtain/runtime/runtimetest"
 )
@@ -25,7 +26,7 @@ func TestAskFailsAtOnce(t *testing.T) {
 				goruntime.Goexit()
 				return nil
 			})
-			wantErrorText(t, err, "Goexit")
+			check.ErrorContains(t, err, "Goexit")
 		},
 		"when the actor ends without an answer": func(t *testing.T, a ref) {
 			asked := inBackground(func(ctx context.Context) error { return askNeverAnswered(ctx, a) })
@@ -66,11 +67,11 @@ func TestAReplyMayComeLaterOrFromAnotherActor(t *testing.T) {
 		a := addAndStart(t, rt, "a", jobRunner)
 
 		began := time.Now()
-		must(t, askAnsweredByTimer(t.Context(), a, "later", time.Minute))
+		check.NoError(t, askAnsweredByTimer(t.Context(), a, "later", time.Minute))
 		equal(t, time.Since(began), time.Minute)
 
 		began = time.Now()
-		must(t, askWithReply(t.Context(), a, func(ctx context.Context, reply actors.Reply[bool]) error {
+		check.NoError(t, askWithReply(t.Context(), a, func(ctx context.Context, reply actors.Reply[bool]) error {
 			return b.Tell(ctx, func(context.Context) error {
 				time.Sleep(time.Second)
 				reply.Send(true)
@@ -135,12 +136,12 @@ func TestAReplyIsAbandonedOnceItsAskerHasLeft(t *testing.T) {
 			return nil
 		}))
 		rt.Add("a", a)
-		must(t, rt.Start(t.Context()))
+		check.NoError(t, rt.Start(t.Context()))
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		_, err := askText(ctx, a, "")
 		wantError(t, err, context.DeadlineExceeded)
-		must(t, a.Tell(t.Context(), question{}))
+		check.NoError(t, a.Tell(t.Context(), question{}))
 		time.Sleep(time.Minute)
 		wantItems(t, &abandoned, false, true, true, true) // The last two are for the tell, which has no asker.
 	})
@@ -165,7 +166,7 @@ func TestAskTimeoutFailsAnAskUpToATenthLate(t *testing.T) {
 		rt.Add("single", single)
 		rt.Add("pool", pool)
 		rt.Add("group", group)
-		must(t, rt.Start(t.Context()), full.Tell(t.Context(), question{}))
+		check.NoError(t, rt.Start(t.Context()), full.Tell(t.Context(), question{}))
 		wantTimeout := func(to *actors.Ref[question]) {
 			began := time.Now()
 			_, err := askText(t.Context(), to, "never")
@@ -178,7 +179,7 @@ func TestAskTimeoutFailsAnAskUpToATenthLate(t *testing.T) {
 		for _, to := range []*actors.Ref[question]{single, pool, group.Ref(1)} {
 			for range 3 {
 				_, err := askText(t.Context(), to, "just in time")
-				must(t, err)
+				check.NoError(t, err)
 				wantTimeout(to)
 				time.Sleep(time.Second / 7)
 			}
@@ -212,7 +213,7 @@ func TestAnAskersErrorMatchesTheCauseButNoCancellation(t *testing.T) {
 func TestAnAskerDoesNotTakeTheActorsCancellationForItsOwn(t *testing.T) {
 	for name, cancelActor := range map[string]func(*testing.T, *runtimetest.Runtime){
 		"strict hold": func(t *testing.T, rt *runtimetest.Runtime) {
-			must(t, rt.Hold(t.Context(), "follower", pause.Strict()))
+			check.NoError(t, rt.Hold(t.Context(), "follower", pause.Strict()))
 		},
 		"timeout": func(t *testing.T, rt *runtimetest.Runtime) {
 			wantError(t, rt.ExpectFailure(), context.DeadlineExceeded)
@@ -257,7 +258,7 @@ func TestAForwardedAskFailsWithItsMessage(t *testing.T) {
 					router := actors.New(handler(func(ctx context.Context, q question) error { return worker.Tell(ctx, wrap(q)) }))
 					rt.Add("worker", worker)
 					rt.Add("router", router)
-					must(t, rt.Start(t.Context()))
+					check.NoError(t, rt.Start(t.Context()))
 					_, err := askText(t.Context(), router, "")
 					wantError(t, err, errBoom)
 					synctest.Wait()
@@ -276,15 +277,15 @@ func TestAFailedMessageLeavesAloneTheRepliesInStateThatItPointsTo(t *testing.T) 
 	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
 		failing := actors.New(handler(func(context.Context, notice) error { return errBoom }))
 		holder := actors.New(handler(func(ctx context.Context, q question) error {
-			must(t, failing.Tell(ctx, notice{&session{[]actors.Reply[string]{q.reply}}}))
+			check.NoError(t, failing.Tell(ctx, notice{&session{[]actors.Reply[string]{q.reply}}}))
 			time.Sleep(time.Second)
 			return echo(ctx, q)
 		}))
 		rt.Add("failing", failing)
 		rt.Add("holder", holder)
-		must(t, rt.Start(t.Context()))
+		check.NoError(t, rt.Start(t.Context()))
 		_, err := askText(t.Context(), holder, "")
-		must(t, err)
+		check.NoError(t, err)
 		wantDeadLetters(t, rt, 1, "failing", errBoom)
 	})
 }
@@ -315,7 +316,7 @@ func TestAMiddlemansCrashSparesAReplyThatItPassedOn(t *testing.T) {
 				})
 				mustTell(t, middle, question{text: "crash"})
 				wantDeadLetters(t, rt, 1, "middle", errBoom)
-				must(t, <-asked)
+				check.NoError(t, <-asked)
 			})
 		})
 	}
@@ -333,10 +334,10 @@ func TestTheSearchForRepliesLeavesSharedStateAlone(t *testing.T) {
 		return actors.Func[*guarded](func(context.Context, *guarded) error { return nil })
 	})
 	rt.Add("g", g)
-	must(t, rt.Start(t.Context()))
+	check.NoError(t, rt.Start(t.Context()))
 	shared := new(guarded)
 	for range 2000 {
-		must(t, g.Ref(1).Tell(t.Context(), shared))
+		check.NoError(t, g.Ref(1).Tell(t.Context(), shared))
 		shared.mu.Lock()
 		shared.closers = append(shared.closers[:len(shared.closers)%8], io.NopCloser(nil))
 		shared.mu.Unlock()

@@ -16,6 +16,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/pause"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/runtime"
@@ -61,7 +62,7 @@ func TestChildThatCannotStartKeepsItsTellsInOrderForItsOwnersNextStart(t *testin
 		}
 		child := childKinds[childKind](behaviour.produce)
 		rt.Add("owner", ownerKinds[ownerKind](child.Start), runtime.Manual())
-		must(t, rt.Start(ctx), child.Tell(ctx, 0))
+		check.NoError(t, rt.Start(ctx), child.Tell(ctx, 0))
 
 		for try := 1; try <= 3; try++ {
 			reachable.Store(try == 3)
@@ -70,7 +71,7 @@ func TestChildThatCannotStartKeepsItsTellsInOrderForItsOwnersNextStart(t *testin
 			if try < 3 {
 				wantError(t, <-starting, errNoConnection)
 			} else {
-				must(t, <-starting)
+				check.NoError(t, <-starting)
 			}
 		}
 		mustDo(t, rt.Close)
@@ -93,14 +94,14 @@ func TestChildWhoseStartAStrictHoldCancelsKeepsItsTells(t *testing.T) {
 					return ctx.Err()
 				}}.produce)
 				rt.Add("owner", ownerKinds[ownerKind](child.Start), runtime.Manual())
-				must(t, rt.Start(ctx), child.Tell(ctx, 1), child.Tell(ctx, 2))
+				check.NoError(t, rt.Start(ctx), child.Tell(ctx, 1), child.Tell(ctx, 2))
 
 				starting := inBackground(func(ctx context.Context) error { return rt.StartComponent(ctx, "owner") })
 				synctest.Sleep(time.Second)
-				must(t, rt.Hold(ctx, "follower", pause.Strict()), <-starting)
+				check.NoError(t, rt.Hold(ctx, "follower", pause.Strict()), <-starting)
 				synctest.Sleep(time.Hour)
 				equal(t, len(handled.all()), 0)
-				must(t, rt.Release(ctx, "follower"), rt.Close(ctx))
+				check.NoError(t, rt.Release(ctx, "follower"), rt.Close(ctx))
 				equal(t, fmt.Sprint(handled.all()), "[1 2]")
 			})
 		})
@@ -111,9 +112,9 @@ func TestChildKeepsItsTellsThroughAFailedRestartOfItsParent(t *testing.T) {
 	for name, interrupt := range map[string]func(*testing.T, *runtimetest.Runtime){
 		"the start fails": func(*testing.T, *runtimetest.Runtime) {},
 		"a strict hold": func(t *testing.T, rt *runtimetest.Runtime) {
-			must(t, rt.Hold(t.Context(), "follower", pause.Strict()))
+			check.NoError(t, rt.Hold(t.Context(), "follower", pause.Strict()))
 			synctest.Sleep(time.Hour)
-			must(t, rt.Release(t.Context(), "follower"))
+			check.NoError(t, rt.Release(t.Context(), "follower"))
 		},
 	} {
 		for kind, newChild := range childKinds {
@@ -132,9 +133,9 @@ func TestChildKeepsItsTellsThroughAFailedRestartOfItsParent(t *testing.T) {
 					parent := addAndStart(t, rt, "parent", hooks{start: child.Start}.produce)
 
 					down.Store(true)
-					wantErrorText(t, ask(t.Context(), parent, func(context.Context) error { panic("boom") }), "boom")
+					check.ErrorContains(t, ask(t.Context(), parent, func(context.Context) error { panic("boom") }), "boom")
 					synctest.Sleep(time.Second)
-					must(t, child.Tell(t.Context(), 1), child.Tell(t.Context(), 2))
+					check.NoError(t, child.Tell(t.Context(), 1), child.Tell(t.Context(), 2))
 					interrupt(t, rt)
 					synctest.Sleep(time.Minute)
 					equal(t, fmt.Sprint(handled.all()), "[1 2]")
@@ -240,12 +241,12 @@ func TestChildIsNotStartedBeneathAnOwnerThatWasCancelled(t *testing.T) {
 			ctx = context.WithoutCancel(ctx) // as if the cancellation came just after Start had looked
 			return errors.Join(topic.Start(ctx), group.Start(ctx))
 		}}, runtime.Manual())
-		must(t, topic.Subscribe(subscriber), topic.Tell(ctx, "topic"), group.Ref(1).Tell(ctx, "group"), rt.Start(ctx))
+		check.NoError(t, topic.Subscribe(subscriber), topic.Tell(ctx, "topic"), group.Ref(1).Tell(ctx, "group"), rt.Start(ctx))
 
 		starting := inBackground(func(ctx context.Context) error { return rt.StartComponent(ctx, "owner") })
-		must(t, rt.Hold(ctx, "follower", pause.Strict()), <-starting)
+		check.NoError(t, rt.Hold(ctx, "follower", pause.Strict()), <-starting)
 		wantItems(t, handled)
-		must(t, rt.Release(ctx, "follower"), rt.Close(ctx))
+		check.NoError(t, rt.Release(ctx, "follower"), rt.Close(ctx))
 		equal(t, fmt.Sprint(slices.Sorted(slices.Values(handled.all()))), "[group topic]")
 	})
 }
@@ -287,7 +288,7 @@ func TestAbortDuringAChildsStartReportsItsTells(t *testing.T) {
 			})
 			child := actors.New(script[int]{start: func(ctx context.Context) error { return sleepUnlessCancelled(ctx, time.Hour) }}.produce)
 			for n := range tells {
-				must(t, child.Tell(t.Context(), n))
+				check.NoError(t, child.Tell(t.Context(), n))
 			}
 			rt.Add("owner", runtime.Hooks{OnStart: child.Start})
 			inBackground(rt.Start)

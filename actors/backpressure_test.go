@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/phases/scope"
 	"github.com/curtain/curtain/runtime/runtimetest"
 )
@@ -31,7 +32,7 @@ func TestADispatcherAndItsWorkersLoseNoJobUnderBackPressure(t *testing.T) {
 			}), actors.Capacity(c.capacity))
 			rt.Add("workers", workers)
 			rt.Add("dispatcher", dispatcher)
-			must(t, rt.Start(t.Context()))
+			check.NoError(t, rt.Start(t.Context()))
 			var senders sync.WaitGroup
 			for range c.senders {
 				senders.Go(func() {
@@ -41,7 +42,7 @@ func TestADispatcherAndItsWorkersLoseNoJobUnderBackPressure(t *testing.T) {
 				})
 			}
 			senders.Wait()
-			must(t, rt.Close(t.Context()))
+			check.NoError(t, rt.Close(t.Context()))
 			equal(t, results.Load(), jobs)
 		})
 	}
@@ -60,7 +61,7 @@ func TestACycleThatMultipliesItsMessagesFailsAtTwiceTheBound(t *testing.T) {
 			return nil
 		}), actors.Capacity(10))
 		rt.Add("a", a)
-		must(t, rt.Start(t.Context()))
+		check.NoError(t, rt.Start(t.Context()))
 		_, err := askText(t.Context(), a, "multiply")
 		wantError(t, err, actors.ErrDeadlock)
 		wantItems(t, &sent, 20)
@@ -82,14 +83,14 @@ func TestAnAskerAcceptsTheMessagesThatTheBacklogAheadOfItsAskSends(t *testing.T)
 				return nil
 			}
 			for range 100 {
-				must(t, worker.Tell(ctx, question{}))
+				check.NoError(t, worker.Tell(ctx, question{}))
 			}
 			_, err := askText(ctx, worker, "are you done?")
 			return err
 		}), actors.Capacity(2))
 		rt.Add("worker", worker)
 		rt.Add("boss", boss)
-		must(t, rt.Start(t.Context()), boss.Tell(t.Context(), question{text: "begin"}), rt.Close(t.Context()))
+		check.NoError(t, rt.Start(t.Context()), boss.Tell(t.Context(), question{text: "begin"}), rt.Close(t.Context()))
 		equal(t, reports.Load(), 101)
 	})
 }
@@ -108,12 +109,12 @@ func TestARestartingParentTakesAllThatItsChildrenStillSend(t *testing.T) {
 				return self.Tell(ctx, question{text: "result"})
 			}))
 			for n := range 100 {
-				must(t, err, child.Tell(ctx, n))
+				check.NoError(t, err, child.Tell(ctx, n))
 			}
 			panic(errBoom)
 		}), actors.Capacity(2))
 		rt.Add("parent", parent)
-		must(t, rt.Start(t.Context()))
+		check.NoError(t, rt.Start(t.Context()))
 		_, err := askText(t.Context(), parent, "crash")
 		wantError(t, err, errBoom)
 		time.Sleep(time.Minute)
@@ -155,9 +156,9 @@ func TestAFullStashHoldsSendersBackWhileTheActorsOwnMessageIsToCome(t *testing.T
 					return nil
 				}}.produce, actors.Capacity(100))
 				rt.Add("writer", writer)
-				must(t, rt.Start(t.Context()))
+				check.NoError(t, rt.Start(t.Context()))
 				for n := range 1000 {
-					must(t, writer.Tell(t.Context(), n))
+					check.NoError(t, writer.Tell(t.Context(), n))
 					if status := rt.Components(0)[0]; n > 200 && len(written.all()) == 0 {
 						t.Fatalf("%d messages were accepted before any was written: %+v", n, status)
 					}
@@ -196,9 +197,9 @@ func TestAFullStashDoesNotHoldBackAnActorThatItsPipeWaitsFor(t *testing.T) {
 		rt.Add("feeder", feeder)
 		rt.Add("loader", loader)
 		for range 50 {
-			must(t, feeder.Tell(t.Context(), question{}))
+			check.NoError(t, feeder.Tell(t.Context(), question{}))
 		}
-		must(t, rt.Start(t.Context()))
+		check.NoError(t, rt.Start(t.Context()))
 		time.Sleep(time.Second)
 		equal(t, handled.Load(), 51)
 	})

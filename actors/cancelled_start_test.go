@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/pause"
 	"github.com/curtain/curtain/runtime"
 	"github.com/curtain/curtain/runtime/runtimetest"
@@ -66,7 +67,7 @@ func TestStrictHoldDuringAStartKeepsTheMessagesForTheRelease(t *testing.T) {
 				ctx, handled := context.Background(), s.add(t, rt)
 				starting := inBackground(func(ctx context.Context) error { return rt.StartComponent(ctx, "a") })
 				synctest.Sleep(time.Second)
-				must(t, rt.Hold(ctx, "follower", pause.Strict()), <-starting, rt.Release(ctx, "follower"))
+				check.NoError(t, rt.Hold(ctx, "follower", pause.Strict()), <-starting, rt.Release(ctx, "follower"))
 				synctest.Sleep(time.Minute)
 				equal(t, len(handled.all()), backlog)
 			})
@@ -82,7 +83,7 @@ func TestCancelledStartHandlesNoMessageWithItsDeadContext(t *testing.T) {
 				short, cancel := context.WithTimeout(ctx, time.Second)
 				defer cancel()
 				wantError(t, rt.StartComponent(short, "a"), context.DeadlineExceeded)
-				must(t, rt.StartComponent(ctx, "a"), rt.Close(ctx))
+				check.NoError(t, rt.StartComponent(ctx, "a"), rt.Close(ctx))
 				equal(t, len(handled.all()), backlog)
 			})
 		})
@@ -96,7 +97,7 @@ func TestCloseDuringAStartReportsTheWholeBacklog(t *testing.T) {
 				s.add(t, rt)
 				starting := inBackground(func(ctx context.Context) error { return rt.StartComponent(ctx, "a") })
 				synctest.Sleep(time.Second)
-				wantErrorText(t, rt.Close(context.Background()), "12 message(s) became dead letters")
+				check.ErrorContains(t, rt.Close(context.Background()), "12 message(s) became dead letters")
 				wantError(t, <-starting, context.Canceled)
 				_ = rt.ExpectFailure()
 				for range backlog {

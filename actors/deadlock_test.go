@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/phases/scope"
 	"github.com/curtain/curtain/runtime"
 	"github.com/curtain/curtain/runtime/runtimetest"
@@ -218,9 +219,9 @@ func TestAGoroutineThatOutlivesItsMessageHoldsUpNoActor(t *testing.T) {
 				}))
 				rt.Add("a", a)
 				rt.Add("b", b)
-				must(t, rt.Start(t.Context()), a.Tell(t.Context(), question{text: "begin"}))
+				check.NoError(t, rt.Start(t.Context()), a.Tell(t.Context(), question{text: "begin"}))
 				time.Sleep(500 * time.Millisecond)
-				must(t, a.Tell(t.Context(), question{text: "slow"}), <-result)
+				check.NoError(t, a.Tell(t.Context(), question{text: "slow"}), <-result)
 			})
 		})
 	}

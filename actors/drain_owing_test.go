@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/phases/scope"
 	"github.com/curtain/curtain/runtime/runtimetest"
 )
@@ -80,7 +81,7 @@ func TestATimerFiresInADrainForAReplyThatWasForwarded(t *testing.T) {
 				rt.Add("batcher", batcher)
 				rt.Add("router", router)
 				rt.Add("writer", writer)
-				must(t, rt.Start(t.Context()), writer.Tell(t.Context(), 1), writer.Tell(t.Context(), 2), rt.Close(t.Context()))
+				check.NoError(t, rt.Start(t.Context()), writer.Tell(t.Context(), 1), writer.Tell(t.Context(), 2), rt.Close(t.Context()))
 				wantItems(t, &answers, "flushed", "flushed")
 			})
 		})
@@ -153,7 +154,7 @@ func TestTicksThatFeedAPoolDoNotKeepADrainAlive(t *testing.T) {
 				}.produce)
 				rt.Add("workers", workers)
 				rt.Add("poller", poller)
-				must(t, rt.Start(t.Context()))
+				check.NoError(t, rt.Start(t.Context()))
 				if owes {
 					go askText(t.Context(), poller, "never answered") //nolint:errcheck // The drain fails this ask.
 				}
@@ -231,7 +232,7 @@ func TestAnAskThatIsStashedUntilAnExternalMessageDoesNotCostItsAskersBacklog(t *
 			})
 		}
 		mustTell(t, client, record(&seen, "next"))
-		wantErrorText(t, rt.ExpectFailure(), "20 message(s)")
+		check.ErrorContains(t, rt.ExpectFailure(), "20 message(s)")
 		wantNew(t, &seen, "next")
 		wantDeadLetters(t, rt, 20, "gate", actors.ErrStopped, "stashed")
 	})

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/pause"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/runtime"
@@ -76,7 +77,7 @@ func TestACycleOfPeersLosesNothing(t *testing.T) {
 				for _, peer := range ring {
 					wantError(t, peer.Tell(t.Context(), 0), actors.ErrStopped)
 				}
-				must(t, <-closed)
+				check.NoError(t, <-closed)
 				equal(t, time.Since(began), 30*time.Millisecond)
 				wantItems(t, &arrived, 0)
 			})
@@ -177,7 +178,7 @@ func TestAnExternalSenderThatWaitsForRoomIsRefusedWhenTheDrainBegins(t *testing.
 		closed := inBackground(rt.Close)
 		wantError(t, <-waiting, actors.ErrStopped)
 		equal(t, time.Since(began), 0)
-		must(t, <-closed)
+		check.NoError(t, <-closed)
 	})
 }
 
@@ -213,7 +214,7 @@ func TestAPanicInADrainRestartsAtOnce(t *testing.T) {
 			mustTell(t, a, panicBoom)
 		}
 		mustTell(t, a, record(&seen, "last"))
-		wantErrorText(t, rt.ExpectFailure(), `"a"`, "20 message(s) became dead letters")
+		check.ErrorContains(t, rt.ExpectFailure(), `"a"`, "20 message(s) became dead letters")
 		wantDeadLetters(t, rt, 20, "a", errBoom)
 		wantNew(t, &seen, "last")
 	})
@@ -230,7 +231,7 @@ func TestAnActorThatCannotRestartInADrainMakesDeadLettersOfItsMessages(t *testin
 		}}.produce)
 		mustCrash(t, a)
 		mustTell(t, a, doNothing)
-		wantErrorText(t, rt.ExpectFailure(), errDown.Error(), "1 message(s)")
+		check.ErrorContains(t, rt.ExpectFailure(), errDown.Error(), "1 message(s)")
 		wantDeadLetters(t, rt, 1, "a", actors.ErrStopped, errDown.Error())
 		equal(t, starts.Load(), 2)
 	})
@@ -250,7 +251,7 @@ func TestStopReportsTheDeadLettersOfItsDrain(t *testing.T) {
 				a := addAndStart(t, rt, "a", hooks{start: spawnInto(&child, "child", jobRunner)}.produce)
 				for _, stopping := range []ref{child, a} {
 					mustTell(t, stopping, doomed)
-					wantErrorText(t, stopping.Stop(t.Context()), "1 message(s) became dead letters")
+					check.ErrorContains(t, stopping.Stop(t.Context()), "1 message(s) became dead letters")
 					wantDeadLetters(t, rt, 1, stopping.Path(), nil)
 				}
 			})
@@ -279,7 +280,7 @@ func TestCloseDoesNotWaitOnAnActorThatWillTakeNoMessages(t *testing.T) {
 		"strictly held": func(t *testing.T, rt *runtimetest.Runtime, idle ref) {
 			rt.Add("idle", idle, runtime.Phase(0))
 			mustDo(t, rt.Start)
-			must(t, rt.Hold(t.Context(), "follower", pause.Strict()))
+			check.NoError(t, rt.Hold(t.Context(), "follower", pause.Strict()))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

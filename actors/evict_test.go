@@ -8,6 +8,7 @@ import (
 
 	"github.com/curtain/curtain/actors"
 	"github.com/curtain/curtain/actors/internal/proxy"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/runtime/runtimetest"
 )
 
@@ -23,7 +24,7 @@ func TestAnEvictedMemberFinishesItsPipesSavesAndForwardsItsOtherMessages(t *test
 						return actors.ErrStash
 					case "in hand":
 						time.Sleep(time.Second)
-						must(t, actors.After(ctx, "t", time.Hour, "timer"), actors.Pipe(ctx,
+						check.NoError(t, actors.After(ctx, "t", time.Hour, "timer"), actors.Pipe(ctx,
 							func(ctx context.Context) (string, error) { return "piped", sleepUnlessCancelled(ctx, time.Second) },
 							func(result string, _ error) string { return result }))
 					}
@@ -41,13 +42,13 @@ func TestAnEvictedMemberFinishesItsPipesSavesAndForwardsItsOtherMessages(t *test
 			}
 		})
 		rt.Add("g", g)
-		must(t, rt.Start(t.Context()))
+		check.NoError(t, rt.Start(t.Context()))
 		for _, msg := range []string{"stashed", "in hand", "waiting"} {
-			must(t, g.Ref(1).Tell(t.Context(), msg))
+			check.NoError(t, g.Ref(1).Tell(t.Context(), msg))
 		}
 		synctest.Wait()
 		forward := func(_ context.Context, _ *proxy.Call, msg string) { happened.add("forwarded " + msg) }
-		must(t, proxy.Evict(t.Context(), g.Ref(1), forward))
+		check.NoError(t, proxy.Evict(t.Context(), g.Ref(1), forward))
 		wantItems(t, &happened, "in hand", "piped", "saved", "forwarded stashed", "forwarded waiting")
 		equal(t, rt.ExpectDeadLetter().Message, "timer")
 		equal(t, len(g.Keys()), 0)

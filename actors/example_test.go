@@ -15,7 +15,7 @@ import (
 	"github.com/curtain/curtain/runtime"
 )
 
-func check(err error) {
+func must(err error) {
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -43,13 +43,13 @@ func Example() {
 
 	rt := runtime.New()
 	rt.Add("account", account)
-	check(rt.Start(ctx))
+	must(rt.Start(ctx))
 
-	check(account.Tell(ctx, Deposit{Amount: 40}))
+	must(account.Tell(ctx, Deposit{Amount: 40}))
 	fmt.Println(actors.Ask(ctx, account, func(r actors.Reply[int]) Deposit { return Deposit{2, r} }))
 	fmt.Println(actors.Ask(ctx, account, func(r actors.Reply[int]) Deposit { return Deposit{-1, r} }))
 
-	check(rt.Close(ctx))
+	must(rt.Close(ctx))
 	// Output:
 	// 42 <nil>
 	// 0 a deposit must be positive
@@ -97,9 +97,9 @@ func ExamplePipe() {
 	fetcher := actors.New(func() actors.Actor[Page] { return &Fetcher{} })
 	rt := runtime.New()
 	rt.Add("fetcher", fetcher)
-	check(rt.Start(ctx))
-	check(fetcher.Tell(ctx, Page{URL: "index"}))
-	check(rt.Close(ctx))
+	must(rt.Start(ctx))
+	must(fetcher.Tell(ctx, Page{URL: "index"}))
+	must(rt.Close(ctx))
 	// Output: fetcher/out got INDEX
 }
 
@@ -115,11 +115,11 @@ func ExampleSupervise() {
 	divider := actors.New(produce, actors.Supervise(policy))
 	rt := runtime.New()
 	rt.Add("divider", divider)
-	check(rt.Start(ctx))
+	must(rt.Start(ctx))
 	for _, n := range []int{0, 4} {
 		fmt.Println(actors.Ask(ctx, divider, func(r actors.Reply[int]) Deposit { return Deposit{n, r} }))
 	}
-	check(rt.Close(ctx))
+	must(rt.Close(ctx))
 	// Output:
 	// 0 panic: runtime error: integer divide by zero
 	// 25 <nil>
@@ -137,11 +137,11 @@ func ExampleBecome() {
 	door := actors.New(func() actors.Actor[string] { return actors.Func[string](locked) })
 	rt := runtime.New()
 	rt.Add("door", door)
-	check(rt.Start(ctx))
+	must(rt.Start(ctx))
 	for _, msg := range []string{"ann", "bob", "key", "eve"} {
-		check(door.Tell(ctx, msg))
+		must(door.Tell(ctx, msg))
 	}
-	check(rt.Close(ctx))
+	must(rt.Close(ctx))
 	// Output:
 	// door got ann
 	// door got bob
@@ -166,9 +166,9 @@ func ExampleAfter() {
 	})
 	rt := runtime.New()
 	rt.Add("clock", clock)
-	check(rt.Start(ctx))
+	must(rt.Start(ctx))
 	fmt.Println(actors.Ask(ctx, clock, func(r actors.Reply[string]) alarm { return alarm{ring: r} }))
-	check(rt.Close(ctx))
+	must(rt.Close(ctx))
 	// Output: ring <nil>
 }
 
@@ -176,11 +176,11 @@ func ExampleNewGroup() {
 	ctx, rt := context.Background(), runtime.New()
 	accounts := actors.NewGroup(func(owner string) actors.Actor[Deposit] { return &Account{} })
 	rt.Add("accounts", accounts)
-	check(rt.Start(ctx))
+	must(rt.Start(ctx))
 	for _, owner := range []string{"ann", "bob", "ann"} {
 		fmt.Println(actors.Ask(ctx, accounts.Ref(owner), func(r actors.Reply[int]) Deposit { return Deposit{10, r} }))
 	}
-	check(rt.Close(ctx))
+	must(rt.Close(ctx))
 	// Output:
 	// 10 <nil>
 	// 10 <nil>
@@ -191,11 +191,11 @@ func ExampleNewPool() {
 	ctx, rt := context.Background(), runtime.New()
 	pool := actors.NewPool(2, actors.RoundRobin[string](), printer)
 	rt.Add("pool", pool)
-	check(rt.Start(ctx))
+	must(rt.Start(ctx))
 	for _, job := range []string{"a", "b", "c"} {
-		check(pool.Tell(ctx, job))
+		must(pool.Tell(ctx, job))
 	}
-	check(rt.Close(ctx))
+	must(rt.Close(ctx))
 	// Unordered output:
 	// pool/0 got a
 	// pool/1 got b
@@ -208,12 +208,12 @@ func ExampleNewTopic() {
 	for _, name := range []string{"ann", "bob"} {
 		reader := actors.New(printer)
 		rt.Add(name, reader)
-		check(news.Subscribe(reader))
+		must(news.Subscribe(reader))
 	}
 	rt.Add("news", news)
-	check(rt.Start(ctx))
-	check(news.Tell(ctx, "extra"))
-	check(rt.Close(ctx))
+	must(rt.Start(ctx))
+	must(news.Tell(ctx, "extra"))
+	must(rt.Close(ctx))
 	// Unordered output:
 	// ann got extra
 	// bob got extra
@@ -231,9 +231,9 @@ func ExampleProps() {
 	})
 	legacy := actors.New(actors.Props(props))
 	rt.Add("legacy", legacy)
-	check(rt.Start(ctx))
+	must(rt.Start(ctx))
 	actors.System().Root.Send(legacy.PID(), "hello")
-	check(rt.Close(ctx))
+	must(rt.Close(ctx))
 	// Output:
 	// hello
 	// stopped

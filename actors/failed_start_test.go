@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/runtime"
 	"github.com/curtain/curtain/runtime/runtimetest"
@@ -46,14 +47,14 @@ func TestPoolThatCannotStartKeepsItsMessagesForTheNextStart(t *testing.T) {
 			ctx, handled := context.Background(), new(list[int])
 			pool := poolThatFailsOnce(failingStart, handled)
 			rt.Add("pool", pool, runtime.Manual())
-			must(t, rt.Start(ctx))
+			check.NoError(t, rt.Start(ctx))
 			for n := range 3 {
-				must(t, pool.Tell(ctx, n))
+				check.NoError(t, pool.Tell(ctx, n))
 			}
 
 			wantError(t, rt.StartComponent(ctx, "pool"), errNoConnection)
 			equal(t, len(handled.all()), 0)
-			must(t, pool.Tell(ctx, 3), rt.StartComponent(ctx, "pool"), rt.Close(ctx))
+			check.NoError(t, pool.Tell(ctx, 3), rt.StartComponent(ctx, "pool"), rt.Close(ctx))
 			equal(t, len(handled.all()), 4)
 		})
 	}
@@ -64,7 +65,7 @@ func TestCloseReportsTheMessagesOfAPoolThatCouldNotStart(t *testing.T) {
 		ctx := context.Background()
 		pool := poolThatFailsOnce(1, new(list[int]))
 		rt.Add("pool", pool)
-		must(t, pool.Tell(ctx, 7))
+		check.NoError(t, pool.Tell(ctx, 7))
 		wantError(t, rt.Start(ctx), errNoConnection)
 
 		if err := rt.ExpectFailure(); !strings.Contains(err.Error(), "1 message(s) became dead letters") {
@@ -82,10 +83,10 @@ func TestCloseReportsTheMessagesOfAPoolThatItsOwnerCouldNotStart(t *testing.T) {
 			wantError(t, pool.Start(ctx), errNoConnection)
 			return nil
 		}})
-		must(t, pool.Tell(ctx, 7), rt.Start(ctx))
+		check.NoError(t, pool.Tell(ctx, 7), rt.Start(ctx))
 		wantError(t, pool.Tell(ctx, 8), actors.ErrStopped)
 
-		wantErrorText(t, rt.Close(ctx), "1 message(s) became dead letters")
+		check.ErrorContains(t, rt.Close(ctx), "1 message(s) became dead letters")
 		_ = rt.ExpectFailure()
 		letter := rt.ExpectDeadLetter()
 		equal(t, letter.Message, any(7))
@@ -130,7 +131,7 @@ func TestPoolAcceptsMessagesWhileItsFailedStartIsUndone(t *testing.T) {
 			worker.stop = busyFor(time.Second)
 			pool := actors.NewPool(2, actors.ByKey(func(n int) int { return n }), worker.produce)
 			rt.Add("pool", pool, runtime.Manual())
-			must(t, rt.Start(ctx))
+			check.NoError(t, rt.Start(ctx))
 
 			starting := inBackground(func(ctx context.Context) error { return rt.StartComponent(ctx, "pool") })
 			var tells []<-chan error
@@ -139,9 +140,9 @@ func TestPoolAcceptsMessagesWhileItsFailedStartIsUndone(t *testing.T) {
 			}
 			wantError(t, <-starting, errNoConnection)
 			for _, told := range tells {
-				must(t, <-told)
+				check.NoError(t, <-told)
 			}
-			must(t, rt.StartComponent(ctx, "pool"), rt.Close(ctx))
+			check.NoError(t, rt.StartComponent(ctx, "pool"), rt.Close(ctx))
 			equal(t, len(handled.all()), senders)
 		})
 	}
@@ -172,12 +173,12 @@ func TestStartThatTimesOutKeepsTheMessagesForTheNextStart(t *testing.T) {
 				}
 				a := newComponent(actor.produce)
 				rt.Add("a", a, runtime.Manual())
-				must(t, rt.Start(ctx), a.Tell(ctx, 1), a.Tell(ctx, 2), a.Tell(ctx, 3))
+				check.NoError(t, rt.Start(ctx), a.Tell(ctx, 1), a.Tell(ctx, 2), a.Tell(ctx, 3))
 
 				short, cancel := context.WithTimeout(ctx, time.Second)
 				defer cancel()
 				wantError(t, rt.StartComponent(short, "a"), context.DeadlineExceeded)
-				must(t, rt.StartComponent(ctx, "a"), rt.Close(ctx))
+				check.NoError(t, rt.StartComponent(ctx, "a"), rt.Close(ctx))
 				equal(t, len(handled.all()), 3)
 			})
 		})
@@ -191,7 +192,7 @@ func TestStartThatHangsIsNamedAndItsMessagesAreReported(t *testing.T) {
 				ctx := context.Background()
 				a := newComponent(script[int]{start: busyFor(time.Hour)}.produce)
 				rt.Add("a", a)
-				must(t, a.Tell(ctx, 7))
+				check.NoError(t, a.Tell(ctx, 7))
 
 				began := time.Now()
 				err := rt.Start(ctx)
@@ -200,7 +201,7 @@ func TestStartThatHangsIsNamedAndItsMessagesAreReported(t *testing.T) {
 				if straggler, _ := errors.AsType[*phases.Error](err); !strings.Contains(straggler.Stack, "busyFor") {
 					t.Errorf("the stack lacks the start hook:\n%s", straggler.Stack)
 				}
-				wantErrorText(t, rt.ExpectFailure(), "1 message(s) became dead letters")
+				check.ErrorContains(t, rt.ExpectFailure(), "1 message(s) became dead letters")
 				equal(t, rt.ExpectDeadLetter().Message, any(7))
 			}, runtime.WithStartTimeout(time.Second))
 		})

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/runtime/runtimetest"
 )
@@ -62,7 +63,7 @@ func (b *bank) beginOutage(d time.Duration) {
 func (b *bank) deposit(t *testing.T, n int) {
 	t.Helper()
 	for range n {
-		must(t, b.accounts.Ref("ann").Tell(t.Context(), question{}))
+		check.NoError(t, b.accounts.Ref("ann").Tell(t.Context(), question{}))
 	}
 }
 
@@ -86,18 +87,18 @@ func TestAnOutageOfAMembersDatabaseLosesNothing(t *testing.T) {
 			"that lasts most of a minute": {55 * time.Second, func(*testing.T, *runtimetest.Runtime) { time.Sleep(time.Minute) }},
 			"that a close meets":          {3 * time.Second, func(*testing.T, *runtimetest.Runtime) {}},
 			"that lasts through a pause": {time.Hour, func(t *testing.T, rt *runtimetest.Runtime) {
-				must(t, rt.Pause(t.Context()))
+				check.NoError(t, rt.Pause(t.Context()))
 				time.Sleep(time.Hour)
-				must(t, rt.Resume(t.Context()))
+				check.NoError(t, rt.Resume(t.Context()))
 			}},
 		} {
 			t.Run(name+" "+then, func(t *testing.T) {
 				onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
 					b := addBank(rt)
-					must(t, rt.Start(t.Context()))
+					check.NoError(t, rt.Start(t.Context()))
 					begin(t, b, c.lasts)
 					c.do(t, rt)
-					must(t, rt.Close(t.Context()))
+					check.NoError(t, rt.Close(t.Context()))
 					equal(t, b.stored.Load(), 100)
 				})
 			})
@@ -108,7 +109,7 @@ func TestAnOutageOfAMembersDatabaseLosesNothing(t *testing.T) {
 func TestCloseReportsTheStateThatALongOutageLost(t *testing.T) {
 	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
 		b := addBank(rt)
-		must(t, rt.Start(t.Context()))
+		check.NoError(t, rt.Start(t.Context()))
 		b.deposit(t, 1)
 		synctest.Wait()
 		b.beginOutage(7 * time.Minute)
@@ -150,7 +151,7 @@ func TestASaveThatFailsWithACancellationOfItsOwnIsTriedAgain(t *testing.T) {
 func TestAMemberThatCannotStartForAMinuteGivesUpItsMessages(t *testing.T) {
 	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
 		b, letters := addBank(rt), eventsOf[phases.DeadLetter](rt)
-		must(t, rt.Start(t.Context()))
+		check.NoError(t, rt.Start(t.Context()))
 		b.beginOutage(time.Hour)
 		b.deposit(t, 1)
 		time.Sleep(59 * time.Second)
@@ -168,7 +169,7 @@ func TestAnAskerGetsTheErrorOfAStartWithinASecond(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
 				b := addBank(rt, opts...)
-				must(t, rt.Start(t.Context()))
+				check.NoError(t, rt.Start(t.Context()))
 				b.beginOutage(10 * time.Second)
 				began := time.Now()
 				_, err := askText(t.Context(), b.accounts.Ref("ann"), "")

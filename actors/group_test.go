@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/runtime/runtimetest"
 )
 
@@ -32,9 +33,9 @@ func TestAGroupStartsOneMemberForEachKey(t *testing.T) {
 		equal(t, len(g.Keys()), 2)
 
 		_, err := lookupFrom[job](g.Ref("x"), "g/x")
-		must(t, err)
+		check.NoError(t, err)
 		_, err = lookupFrom[job](g.Ref("x"), "g")
-		wantErrorText(t, err, "is a group")
+		check.ErrorContains(t, err, "is a group")
 	})
 }
 
@@ -66,14 +67,14 @@ func TestAMembersSelfItsKeysRefAndItsPIDAreOneAddress(t *testing.T) {
 			})
 		})
 		rt.Add("g", g)
-		must(t, rt.Start(t.Context()), g.Ref("k").Tell(t.Context(), "first"))
+		check.NoError(t, rt.Start(t.Context()), g.Ref("k").Tell(t.Context(), "first"))
 		synctest.Wait()
 		self := selves.all()[0]
 		pid := self.PID()
 		equal(t, g.Ref("k"), self)
 		time.Sleep(time.Hour)
 		equal(t, len(g.Keys()), 0)
-		must(t, self.Tell(t.Context(), "by Self"))
+		check.NoError(t, self.Tell(t.Context(), "by Self"))
 		time.Sleep(time.Hour)
 		actors.System().Root.Send(pid, "by PID")
 		wantItems(t, &heard, "first", "by Self", "by PID")
@@ -95,7 +96,7 @@ func TestKeysAreNamedAsTheyPrintButNeverReadThroughAPointer(t *testing.T) {
 	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
 		g := actors.NewGroup(func(any) actors.Actor[int] { return script[int]{} })
 		rt.Add("g", g)
-		must(t, rt.Start(t.Context()))
+		check.NoError(t, rt.Start(t.Context()))
 		c := &client{"changing"}
 		for _, k := range []struct {
 			key  any
@@ -105,7 +106,7 @@ func TestKeysAreNamedAsTheyPrintButNeverReadThroughAPointer(t *testing.T) {
 			{c, fmt.Sprintf("%p", c)}, {pair{"a", c}, fmt.Sprintf("%%7Ba%%20%p%%7D", c)},
 			{strings.Repeat("x", 1<<20), strings.Repeat("x", 256)},
 		} {
-			must(t, g.Ref(k.key).Tell(t.Context(), 0))
+			check.NoError(t, g.Ref(k.key).Tell(t.Context(), 0))
 			equal(t, g.Ref(k.key).Path(), "g/"+k.name)
 		}
 	})
@@ -130,7 +131,7 @@ func TestAGroupPausesAndDrainsLikeOneActor(t *testing.T) {
 		closed := inBackground(rt.Close)
 		wantError(t, g.Ref("x").Tell(t.Context(), doNothing), actors.ErrStopped)
 		wantError(t, g.Ref("new").Tell(t.Context(), doNothing), actors.ErrStopped)
-		must(t, <-closed)
+		check.NoError(t, <-closed)
 		wantNewInAnyOrder(t, &seen, "start z", "passed on", "stop x", "stop y", "stop z")
 	})
 }
@@ -177,9 +178,9 @@ func TestAMemberThatIsStoppedInAPauseWaitsForThePausedActorsThatItNeeds(t *testi
 		})
 		rt.Add("store", store)
 		rt.Add("g", g)
-		must(t, rt.Start(t.Context()), rt.Pause(t.Context()), g.Ref(1).Tell(t.Context(), "message"))
+		check.NoError(t, rt.Start(t.Context()), rt.Pause(t.Context()), g.Ref(1).Tell(t.Context(), "message"))
 		time.AfterFunc(time.Minute, func() { equal(t, rt.Resume(t.Context()), nil) })
-		must(t, g.Ref(1).Stop(t.Context()))
+		check.NoError(t, g.Ref(1).Stop(t.Context()))
 		wantItems(t, &stored, "message", "state")
 	})
 }
@@ -201,7 +202,7 @@ func TestAMemberThatIsStoppedAsItStartsGetsItsStopHook(t *testing.T) {
 		}
 	})
 	rt.Add("g", g)
-	must(t, rt.Start(t.Context()))
+	check.NoError(t, rt.Start(t.Context()))
 	var callers sync.WaitGroup
 	for key := range unsaved {
 		callers.Go(func() {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -14,6 +13,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/phases/scope"
 	"github.com/curtain/curtain/runtime"
@@ -245,7 +245,7 @@ func addAndStart(t *testing.T, rt *runtimetest.Runtime, name string, produce fun
 // mustDo makes a call such as rt.Start, and ends the test if the call fails.
 func mustDo(t *testing.T, call func(context.Context) error) {
 	t.Helper()
-	must(t, call(context.Background()))
+	check.NoError(t, call(context.Background()))
 	synctest.Wait()
 }
 
@@ -270,14 +270,14 @@ func mustCloseWithin(t *testing.T, rt *runtimetest.Runtime, d time.Duration) {
 // mustTell tells an actor a message, and ends the test if the message is refused.
 func mustTell[M any](t *testing.T, to *actors.Ref[M], msg M) {
 	t.Helper()
-	must(t, to.Tell(context.Background(), msg))
+	check.NoError(t, to.Tell(context.Background(), msg))
 	synctest.Wait()
 }
 
 // mustAsk has an actor run a job, and ends the test if the job or the ask fails.
 func mustAsk(t *testing.T, to ref, j job) {
 	t.Helper()
-	must(t, ask(context.Background(), to, j))
+	check.NoError(t, ask(context.Background(), to, j))
 	synctest.Wait()
 }
 
@@ -341,14 +341,6 @@ func eventsOf[E any](rt *runtimetest.Runtime) *list[E] {
 
 // Checks.
 
-// must ends the test if any of the errors is not nil.
-func must(t testing.TB, errs ...error) {
-	t.Helper()
-	if err := errors.Join(errs...); err != nil {
-		t.Fatal(err)
-	}
-}
-
 // equal checks that got equals want.
 func equal[T comparable](t testing.TB, got, want T) {
 	t.Helper()
@@ -363,21 +355,7 @@ func wantError(t testing.TB, err, want error, texts ...string) {
 	if !errors.Is(err, want) {
 		t.Errorf("got the error %v, want %v", err, want)
 	} else if len(texts) > 0 {
-		wantErrorText(t, err, texts...)
-	}
-}
-
-// wantErrorText checks that there is an error, and that its message contains each text.
-func wantErrorText(t testing.TB, err error, texts ...string) {
-	t.Helper()
-	if err == nil {
-		t.Errorf("got no error, want an error with %q", texts)
-		return
-	}
-	for _, text := range texts {
-		if !strings.Contains(err.Error(), text) {
-			t.Errorf("the error %q lacks %q", err, text)
-		}
+		check.ErrorContains(t, err, texts...)
 	}
 }
 
@@ -415,8 +393,10 @@ func wantDeadLetters(t testing.TB, rt *runtimetest.Runtime, n int, path string, 
 		equal(t, letter.Path, path)
 		if reason != nil {
 			wantError(t, letter.Reason, reason)
+		} else if letter.Reason == nil {
+			t.Error("the dead letter has no reason")
 		}
-		wantErrorText(t, letter.Reason, texts...)
+		check.ErrorContains(t, letter.Reason, texts...)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/runtime"
 	"github.com/curtain/curtain/runtime/runtimetest"
 )
@@ -27,7 +28,7 @@ func TestActorsHavePathsAndCanBeLookedUp(t *testing.T) {
 		equal(t, leaf.Path(), "svc/1/child/leaf")
 		for _, want := range []ref{a, child, leaf} {
 			found, err := lookupFrom[job](a, want.Path())
-			must(t, err)
+			check.NoError(t, err)
 			equal(t, found, want)
 			mustAsk(t, want, func(ctx context.Context) error {
 				equal(t, actors.Self[job](ctx), want)
@@ -37,11 +38,11 @@ func TestActorsHavePathsAndCanBeLookedUp(t *testing.T) {
 		}
 
 		_, err := lookupFrom[int](a, "svc/1/child")
-		wantErrorText(t, err, "takes actors_test.job, not int")
+		check.ErrorContains(t, err, "takes actors_test.job, not int")
 
 		mustDo(t, leaf.Stop)
 		_, err = lookupFrom[job](a, "svc/1/child/leaf")
-		wantErrorText(t, err, "no actor has that path")
+		check.ErrorContains(t, err, "no actor has that path")
 	})
 }
 
@@ -53,7 +54,7 @@ func TestAnActorThatAComponentOwnsHasThatComponentsPath(t *testing.T) {
 		a := addAndStart(t, rt, "a", jobRunner)
 		for path, want := range map[string]ref{"owner": owned, "owner/leaf": leaf} {
 			found, err := lookupFrom[job](a, path)
-			must(t, err)
+			check.NoError(t, err)
 			equal(t, found, want)
 		}
 	})
@@ -74,7 +75,7 @@ func TestAnActorSpawnedFromInitIsFoundAndLastsUntilDestroy(t *testing.T) {
 		mustDo(t, rt.Start)
 		mustDo(t, rt.Restart)
 		found, err := lookupFrom[job](early, "c/early")
-		must(t, err)
+		check.NoError(t, err)
 		equal(t, found, early)
 		mustDo(t, rt.Close)
 		wantError(t, early.Tell(t.Context(), doNothing), actors.ErrStopped)

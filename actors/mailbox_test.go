@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/runtime"
 	"github.com/curtain/curtain/runtime/runtimetest"
 )
@@ -30,7 +31,7 @@ func TestMessagesForAnActorThatNeverStartsAreDeadLetters(t *testing.T) {
 		mustDo(t, rt.Start)
 		mustTell(t, a, doNothing)
 		asked := inBackground(func(ctx context.Context) error { return ask(ctx, a, doNothing) })
-		wantErrorText(t, rt.ExpectFailure(), "1 message(s) became dead letters")
+		check.ErrorContains(t, rt.ExpectFailure(), "1 message(s) became dead letters")
 		wantError(t, <-asked, actors.ErrStopped, "before it was started")
 		wantDeadLetters(t, rt, 1, "a", actors.ErrStopped)
 	})
@@ -52,7 +53,7 @@ func TestAMailboxIsBoundedByDefault(t *testing.T) {
 		a := addAndStart(t, rt, "a", jobRunner)
 		mustTell(t, a, busyFor(time.Second))
 		for range 4096 {
-			must(t, a.TryTell(t.Context(), doNothing))
+			check.NoError(t, a.TryTell(t.Context(), doNothing))
 		}
 		wantError(t, a.TryTell(t.Context(), doNothing), actors.ErrFull)
 	})
@@ -74,9 +75,9 @@ func TestAFullMailboxMakesSendersWaitInTurn(t *testing.T) {
 		second := inBackground(func(ctx context.Context) error { return a.Tell(ctx, record(&seen, "2")) })
 
 		began := time.Now()
-		must(t, <-first)
+		check.NoError(t, <-first)
 		equal(t, time.Since(began), time.Second)
-		must(t, <-second)
+		check.NoError(t, <-second)
 		equal(t, time.Since(began), 2*time.Second)
 		wantError(t, <-impatient, context.DeadlineExceeded)
 		mustAsk(t, a, doNothing)
@@ -106,7 +107,7 @@ func TestEveryDropIsADeadLetterOrItsAskersError(t *testing.T) {
 		mustTell(t, a, record(&seen, "1"))
 		mustTell(t, a, record(&seen, "2"))
 		mustTell(t, a, record(&seen, "3"))
-		must(t, a.TryTell(t.Context(), record(&seen, "4")))
+		check.NoError(t, a.TryTell(t.Context(), record(&seen, "4")))
 		wantError(t, <-asked, actors.ErrFull)
 		wantDeadLetters(t, rt, 2, "a", actors.ErrFull)
 		mustDo(t, rt.Close)

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/phases/scope"
 	"github.com/curtain/curtain/runtime"
@@ -50,8 +51,8 @@ func TestStartNamesAMistakeInAnActor(t *testing.T) {
 	} {
 		onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
 			rt.Add("a", c.component)
-			wantErrorText(t, rt.Start(t.Context()), `"a"`, c.want)
-			wantErrorText(t, rt.ExpectFailure(), c.want)
+			check.ErrorContains(t, rt.Start(t.Context()), `"a"`, c.want)
+			check.ErrorContains(t, rt.ExpectFailure(), c.want)
 		})
 	}
 }
@@ -59,12 +60,12 @@ func TestStartNamesAMistakeInAnActor(t *testing.T) {
 func TestOneActorCannotBeAddedTwice(t *testing.T) {
 	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
 		a := addAndStart(t, rt, "a", jobRunner)
-		wantErrorText(t, rt.Attach(t.Context(), "again", a), `already been added, as "a"`)
-		wantErrorText(t, ask(t.Context(), a, a.Start), "already running")
+		check.ErrorContains(t, rt.Attach(t.Context(), "again", a), `already been added, as "a"`)
+		check.ErrorContains(t, ask(t.Context(), a, a.Start), "already running")
 		other := runtimetest.New(t)
 		other.Add("b", a)
-		wantErrorText(t, other.Start(t.Context()), `already been added, as "a"`)
-		wantErrorText(t, other.ExpectFailure(), `already been added, as "a"`)
+		check.ErrorContains(t, other.Start(t.Context()), `already been added, as "a"`)
+		check.ErrorContains(t, other.ExpectFailure(), `already been added, as "a"`)
 		mustAsk(t, a, doNothing)
 	})
 }
@@ -74,13 +75,13 @@ func TestAZeroReferenceFailsEveryCall(t *testing.T) {
 		const want = "nil, or was not made by this package"
 		a := addAndStart(t, rt, "a", jobRunner)
 		for _, zero := range []ref{nil, {}, new(actors.Group[int, job]).Ref(1), new(actors.Topic[job]).Ref} {
-			wantErrorText(t, zero.Tell(t.Context(), doNothing), want)
-			wantErrorText(t, zero.TryTell(t.Context(), doNothing), want)
-			wantErrorText(t, ask(t.Context(), zero, doNothing), want)
-			wantErrorText(t, zero.Start(t.Context()), want)
-			wantErrorText(t, zero.Stop(t.Context()), want)
-			wantErrorText(t, ask(t.Context(), a, recordEndOf(new(list[string]), zero)), want)
-			wantErrorText(t, actors.NewTopic[job]().Subscribe(zero), want)
+			check.ErrorContains(t, zero.Tell(t.Context(), doNothing), want)
+			check.ErrorContains(t, zero.TryTell(t.Context(), doNothing), want)
+			check.ErrorContains(t, ask(t.Context(), zero, doNothing), want)
+			check.ErrorContains(t, zero.Start(t.Context()), want)
+			check.ErrorContains(t, zero.Stop(t.Context()), want)
+			check.ErrorContains(t, ask(t.Context(), a, recordEndOf(new(list[string]), zero)), want)
+			check.ErrorContains(t, actors.NewTopic[job]().Subscribe(zero), want)
 			equal(t, zero.Path(), "")
 			equal(t, zero.PID(), nil)
 			actors.NewTopic[job]().Unsubscribe(zero)
@@ -114,10 +115,10 @@ func TestAContextThatIsNilOrHasNoOwnerIsRefused(t *testing.T) {
 			a.Stop,
 		}
 		for _, call := range needOwner {
-			wantErrorText(t, call(t.Context()), "belongs to no component or actor")
+			check.ErrorContains(t, call(t.Context()), "belongs to no component or actor")
 		}
 		for _, call := range slices.Concat(needOwner, needNoOwner) {
-			wantErrorText(t, call(nil), "the context is nil")
+			check.ErrorContains(t, call(nil), "the context is nil")
 		}
 	})
 }
@@ -135,31 +136,31 @@ func TestMistakesWithinAnActorAreNamed(t *testing.T) {
 				_, err := actors.Spawn(ctx, name, produce, opts...)
 				return err
 			}
-			wantErrorText(t, spawn("", jobRunner), "empty")
-			wantErrorText(t, spawn("a/b", jobRunner), "slash")
-			wantErrorText(t, spawn("a\nb", jobRunner), `"a\nb" has a character that cannot be printed`)
-			wantErrorText(t, spawn("\x1b[2J", jobRunner), `"\x1b[2J" has a character that cannot be printed`)
-			wantErrorText(t, spawn("x", nil), "is nil")
-			wantErrorText(t, spawn("x", jobRunner, actors.Capacity(0)), "Capacity")
-			wantErrorText(t, actors.Become[job](ctx, nil), "the behaviour is nil")
-			wantErrorText(t, actors.Become(ctx, actors.Func[job](nil)), "the behaviour is nil")
-			wantErrorText(t, actors.After(ctx, "", time.Second, job(doNothing)), "the key is empty")
-			wantErrorText(t, actors.Every(ctx, "x", 0, job(doNothing)), "must be positive")
-			wantErrorText(t, actors.After(ctx, "x", time.Second, 7), "takes actors_test.job, not int")
-			wantErrorText(t, actors.Watch[job](ctx, a, nil), "is nil")
-			wantErrorText(t, actors.Respond(ctx, 1), "not a plain actor's request")
+			check.ErrorContains(t, spawn("", jobRunner), "empty")
+			check.ErrorContains(t, spawn("a/b", jobRunner), "slash")
+			check.ErrorContains(t, spawn("a\nb", jobRunner), `"a\nb" has a character that cannot be printed`)
+			check.ErrorContains(t, spawn("\x1b[2J", jobRunner), `"\x1b[2J" has a character that cannot be printed`)
+			check.ErrorContains(t, spawn("x", nil), "is nil")
+			check.ErrorContains(t, spawn("x", jobRunner, actors.Capacity(0)), "Capacity")
+			check.ErrorContains(t, actors.Become[job](ctx, nil), "the behaviour is nil")
+			check.ErrorContains(t, actors.Become(ctx, actors.Func[job](nil)), "the behaviour is nil")
+			check.ErrorContains(t, actors.After(ctx, "", time.Second, job(doNothing)), "the key is empty")
+			check.ErrorContains(t, actors.Every(ctx, "x", 0, job(doNothing)), "must be positive")
+			check.ErrorContains(t, actors.After(ctx, "x", time.Second, 7), "takes actors_test.job, not int")
+			check.ErrorContains(t, actors.Watch[job](ctx, a, nil), "is nil")
+			check.ErrorContains(t, actors.Respond(ctx, 1), "not a plain actor's request")
 			_, err := actors.Ask[job, int](ctx, a, nil)
-			wantErrorText(t, err, "is nil")
-			wantErrorText(t, floats.Ref(math.NaN()).Tell(ctx, doNothing), "not equal to itself")
-			wantErrorText(t, topic.Subscribe(topic.Ref), "subscribe to itself")
-			wantErrorText(t, actors.New(jobRunner).Stop(ctx), "not been added")
+			check.ErrorContains(t, err, "is nil")
+			check.ErrorContains(t, floats.Ref(math.NaN()).Tell(ctx, doNothing), "not equal to itself")
+			check.ErrorContains(t, topic.Subscribe(topic.Ref), "subscribe to itself")
+			check.ErrorContains(t, actors.New(jobRunner).Stop(ctx), "not been added")
 			return nil
 		})
 
 		mustTell(t, a, func(ctx context.Context) error {
 			return scope.Go(ctx, "task", func(ctx context.Context) error { return actors.Become(ctx, jobRunner()) })
 		})
-		wantErrorText(t, failures.all()[0].Err, "a task cannot change its actor")
+		check.ErrorContains(t, failures.all()[0].Err, "a task cannot change its actor")
 	})
 }
 
@@ -170,7 +171,7 @@ func TestANilPointerAsAnErrorIsAPanicOfItsActor(t *testing.T) {
 		a := addAndStart(t, rt, "a", jobRunner)
 
 		// The error comes from a message, from a task and from a timer's message.
-		wantErrorText(t, ask(t.Context(), a, returnTypedNil), "nil pointer")
+		check.ErrorContains(t, ask(t.Context(), a, returnTypedNil), "nil pointer")
 		mustAsk(t, a, func(ctx context.Context) error { return scope.Go(ctx, "task", returnTypedNil) })
 		mustAsk(t, a, func(ctx context.Context) error { return actors.After(ctx, "x", time.Nanosecond, returnTypedNil) })
 		synctest.Sleep(time.Second)
@@ -179,7 +180,7 @@ func TestANilPointerAsAnErrorIsAPanicOfItsActor(t *testing.T) {
 
 		var child ref
 		mustAsk(t, a, spawnInto(&child, "child", hooks{stop: returnTypedNil}.produce))
-		wantErrorText(t, child.Stop(t.Context()), "nil pointer")
+		check.ErrorContains(t, child.Stop(t.Context()), "nil pointer")
 	})
 }
 

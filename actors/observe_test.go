@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/runtime"
 	"github.com/curtain/curtain/runtime/runtimetest"
@@ -39,12 +40,12 @@ func TestAnActorWithMessagesThatIsInNoRuntimeIsLoggedOnce(t *testing.T) {
 		forgotten := actors.NewGroup(func(int) actors.Actor[question] { return script[question]{} })
 		addedLate := actors.New(script[string]{}.produce)
 		actors.New(script[int]{}.produce) // This actor gets no message, so it is not logged.
-		must(t, forgotten.Ref(1).Tell(t.Context(), question{}), forgotten.Ref(2).Tell(t.Context(), question{}))
-		must(t, addedLate.Tell(t.Context(), ""))
+		check.NoError(t, forgotten.Ref(1).Tell(t.Context(), question{}), forgotten.Ref(2).Tell(t.Context(), question{}))
+		check.NoError(t, addedLate.Tell(t.Context(), ""))
 		time.Sleep(time.Second)
 		rt.Add("late", addedLate)
 		time.Sleep(time.Minute)
-		must(t, rt.Start(t.Context()))
+		check.NoError(t, rt.Start(t.Context()))
 	})
 	equal(t, strings.Count(lines.String(), "\n"), 1)
 	equal(t, strings.Contains(lines.String(), "never added to a runtime takes=actors_test.question"), true)
@@ -65,9 +66,9 @@ func TestAnActorThatIsLongInOneMessageOrInItsStartIsReportedEverLessOften(t *tes
 				busy := actors.New(jobRunner)
 				rt.Add("g", g)
 				rt.Add("busy", busy)
-				must(t, rt.Start(t.Context()), g.Ref("slow").Tell(t.Context(), c.message))
+				check.NoError(t, rt.Start(t.Context()), g.Ref("slow").Tell(t.Context(), c.message))
 				for range 20 { // This actor is busy for longer, but no one message is slow.
-					must(t, busy.Tell(t.Context(), busyFor(9*time.Second)))
+					check.NoError(t, busy.Tell(t.Context(), busyFor(9*time.Second)))
 				}
 				time.Sleep(time.Hour)
 				var seconds []int

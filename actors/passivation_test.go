@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/pause/idle"
 	"github.com/curtain/curtain/phases/scope"
 	"github.com/curtain/curtain/runtime/runtimetest"
@@ -43,7 +44,7 @@ func TestAnIdleActorStops(t *testing.T) {
 func TestAnActorThatOwesAReplyIsNotIdle(t *testing.T) {
 	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
 		a := addAndStart(t, rt, "a", jobRunner, actors.IdleTimeout(time.Second))
-		must(t, askAnsweredByTimer(t.Context(), a, "later", time.Minute))
+		check.NoError(t, askAnsweredByTimer(t.Context(), a, "later", time.Minute))
 		synctest.Sleep(time.Minute)
 		equal(t, len(rt.Running()), 0)
 	})
@@ -52,14 +53,14 @@ func TestAnActorThatOwesAReplyIsNotIdle(t *testing.T) {
 func TestIdleTimeStandsStillInAPause(t *testing.T) {
 	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
 		b := addBank(rt)
-		must(t, rt.Start(t.Context()))
+		check.NoError(t, rt.Start(t.Context()))
 		b.deposit(t, 1)
 		for range 5 {
 			equal(t, len(b.accounts.Keys()), 1)
 			time.Sleep(time.Minute + time.Millisecond)
-			must(t, rt.Pause(t.Context()))
+			check.NoError(t, rt.Pause(t.Context()))
 			time.Sleep(time.Hour)
-			must(t, rt.Resume(t.Context()))
+			check.NoError(t, rt.Resume(t.Context()))
 		}
 		equal(t, len(b.accounts.Keys()), 0)
 	})
@@ -137,10 +138,10 @@ func TestAMemberThatHoldsAForwardedReplyStays(t *testing.T) {
 		router := actors.New(handler(members.Ref(1).Tell))
 		rt.Add("members", members)
 		rt.Add("router", router)
-		must(t, rt.Start(t.Context()))
+		check.NoError(t, rt.Start(t.Context()))
 		time.AfterFunc(time.Hour, func() { equal(t, members.Ref(1).Tell(t.Context(), question{text: "news"}), nil) })
 		news, err := askText(t.Context(), router, "")
-		must(t, err)
+		check.NoError(t, err)
 		equal(t, news, "news")
 	})
 }
@@ -240,7 +241,7 @@ func TestAMembersStopHookEndsBeforeItsSuccessorStarts(t *testing.T) {
 		began = time.Now()
 		mustAsk(t, x, record(&seen, "asked in the stop"))
 		equal(t, time.Since(began), time.Second)
-		must(t, <-stopped)
+		check.NoError(t, <-stopped)
 		wantNew(t, &seen, "save", "load", "asked in the stop")
 
 		synctest.Sleep(time.Hour)
@@ -255,7 +256,7 @@ func TestNoSendFailsAsAMemberPassivates(t *testing.T) {
 		g := addGroup(rt, "g", func(string) hooks { return hooks{} }, actors.IdleTimeout(time.Second))
 		mustDo(t, rt.Start)
 		for range 5000 {
-			must(t, g.Ref("x").TryTell(t.Context(), record(&seen, "handled")))
+			check.NoError(t, g.Ref("x").TryTell(t.Context(), record(&seen, "handled")))
 			time.Sleep(time.Second) // Unlike advance, this lets the next send race with the passivation.
 		}
 		equal(t, len(seen.take()), 5000)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/phases/scope"
 	"github.com/curtain/curtain/runtime"
 	"github.com/curtain/curtain/runtime/runtimetest"
@@ -134,7 +135,7 @@ func TestAPauseWaitsForAndServesAChildThatIsStopping(t *testing.T) {
 		})
 		stopped := inBackground(child.Stop)
 		mustTake(t, time.Second, rt.Pause)
-		must(t, <-stopped)
+		check.NoError(t, <-stopped)
 		wantNew(t, &seen, "served")
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/runtime/runtimetest"
 )
 
@@ -40,7 +41,7 @@ func TestAPipeSendsItsResultItsErrorOrItsPanic(t *testing.T) {
 			return "body", nil
 		})
 		rt.Add("fetcher", f)
-		must(t, rt.Start(t.Context()))
+		check.NoError(t, rt.Start(t.Context()))
 		for _, page := range []string{"index", "missing", "broken", "exit"} {
 			mustTell(t, f, page)
 		}
@@ -55,8 +56,8 @@ func TestADrainWaitsForPipesAndCancelsNone(t *testing.T) {
 			return "body", sleepUnlessCancelled(ctx, time.Second)
 		})
 		rt.Add("fetcher", f)
-		must(t, rt.Start(t.Context()), f.Tell(t.Context(), "before the pause"))
-		must(t, rt.Pause(t.Context()), f.Tell(t.Context(), "begun in the drain"), rt.Close(t.Context()))
+		check.NoError(t, rt.Start(t.Context()), f.Tell(t.Context(), "before the pause"))
+		check.NoError(t, rt.Pause(t.Context()), f.Tell(t.Context(), "begun in the drain"), rt.Close(t.Context()))
 		wantItems(t, &outcomes, "body <nil>", "body <nil>")
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/runtime"
 	"github.com/curtain/curtain/runtime/runtimetest"
@@ -59,16 +60,16 @@ func TestAPoolPassesOverAWorkerThatIsDown(t *testing.T) {
 			onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
 				pool := actors.NewPool(3, route, jobRunner, actors.Supervise(phases.Policy{MinBackoff: 10 * time.Second}))
 				rt.Add("pool", pool)
-				must(t, rt.Start(t.Context()))
+				check.NoError(t, rt.Start(t.Context()))
 				began := time.Now()
 				for range 3 {
 					for range 6 {
-						must(t, ask(t.Context(), pool, doNothing))
+						check.NoError(t, ask(t.Context(), pool, doNothing))
 					}
 					equal(t, time.Since(began), 0)
 					wantError(t, ask(t.Context(), pool, panicBoom), errBoom)
 				}
-				must(t, ask(t.Context(), pool, doNothing)) // With every worker down, the ask waits for a restart.
+				check.NoError(t, ask(t.Context(), pool, doNothing)) // With every worker down, the ask waits for a restart.
 			})
 		})
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/runtime"
 	"github.com/curtain/curtain/runtime/runtimetest"
@@ -80,7 +81,7 @@ func TestPlainActorsSendToRequestFromAndWatchTypedActors(t *testing.T) {
 			mustTell(t, typed, busyFor(time.Second))
 			stopped := inBackground(typed.Stop)
 			wantNew(t, &seen)
-			must(t, <-stopped)
+			check.NoError(t, <-stopped)
 			wantNew(t, &seen, "external *actor.Terminated")
 		}
 	})
@@ -177,7 +178,7 @@ func TestASendByPIDIsRefusedInADrainOfTypedActors(t *testing.T) {
 			actors.System().Root.Send(pid, record(&seen, "never"))
 			return nil
 		})
-		wantErrorText(t, rt.ExpectFailure(), "1 message(s)")
+		check.ErrorContains(t, rt.ExpectFailure(), "1 message(s)")
 		wantDeadLetters(t, rt, 1, "a", actors.ErrStopped)
 		wantNew(t, &seen)
 	})
@@ -221,7 +222,7 @@ func TestAPlainActorAnswersRequestsByPID(t *testing.T) {
 		mustDo(t, rt.Start)
 		respond := plainJob(func(c actor.Context) { c.Respond(42) })
 		got, err := actors.System().Root.RequestFuture(a.PID(), respond, time.Second).Result()
-		must(t, err)
+		check.NoError(t, err)
 		equal(t, got, any(42))
 	})
 }
@@ -239,7 +240,7 @@ func TestAPlainActorSurvivesPanicsAndGoexitEvenInADrain(t *testing.T) {
 			mustTellPlain(t, a, func(actor.Context) { panic(errBoom) })
 		}
 		mustTellPlain(t, a, func(actor.Context) { seen.add("last") })
-		wantErrorText(t, rt.ExpectFailure(), "20 message(s)")
+		check.ErrorContains(t, rt.ExpectFailure(), "20 message(s)")
 		wantDeadLetters(t, rt, 20, "a", errBoom)
 		wantNew(t, &seen, "last", "a *actor.Stopped")
 	})
@@ -250,10 +251,10 @@ func TestAPlainActorThatKeepsPanickingFailsItsOwner(t *testing.T) {
 		a := addPlain(rt, "a", plainRunner(nil, "a"), actors.Supervise(phases.Policy{Action: phases.ActionEscalate}))
 		mustDo(t, rt.Start)
 		for range 11 {
-			must(t, a.Tell(t.Context(), plainJob(func(actor.Context) { panic(errBoom) })))
+			check.NoError(t, a.Tell(t.Context(), plainJob(func(actor.Context) { panic(errBoom) })))
 		}
 		wantDeadLetters(t, rt, 11, "a", errBoom)
-		wantErrorText(t, rt.ExpectFailure(), "boom")
+		check.ErrorContains(t, rt.ExpectFailure(), "boom")
 	})
 }
 

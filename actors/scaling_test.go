@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/runtime"
 )
 
@@ -38,13 +39,13 @@ func TestLookingUpAndSpawningIsLinear(t *testing.T) {
 	wantLinearGrowth(t, func(t *testing.T, rt *runtime.Runtime, n int) func() {
 		parent := actors.New(jobRunner)
 		rt.Add("parent", parent)
-		must(t, rt.Start(t.Context()))
+		check.NoError(t, rt.Start(t.Context()))
 		return func() {
 			for i := range n {
 				name := strconv.Itoa(i)
 				_, err := lookupFrom[job](parent, "parent/"+name)
-				wantErrorText(t, err, "no actor has that path")
-				must(t, ask(t.Context(), parent, spawnInto(new(ref), name, jobRunner)))
+				check.ErrorContains(t, err, "no actor has that path")
+				check.NoError(t, ask(t.Context(), parent, spawnInto(new(ref), name, jobRunner)))
 			}
 		}
 	})
@@ -54,9 +55,9 @@ func TestHooksThatFailAreLinear(t *testing.T) {
 	wantLinearGrowth(t, func(t *testing.T, rt *runtime.Runtime, n int) func() {
 		g := actors.NewGroup(func(int) actors.Actor[job] { return hooks{pause: returnBoom, stop: returnBoom} })
 		rt.Add("g", g)
-		must(t, rt.Start(t.Context()))
+		check.NoError(t, rt.Start(t.Context()))
 		for key := range n {
-			must(t, g.Ref(key).Tell(t.Context(), doNothing))
+			check.NoError(t, g.Ref(key).Tell(t.Context(), doNothing))
 		}
 		return func() {
 			for _, err := range []error{rt.Pause(t.Context()), rt.Close(t.Context())} {
@@ -83,11 +84,11 @@ func TestAPauseAmongForwardedAsksIsLinear(t *testing.T) {
 		rt.Add("store", store)
 		rt.Add("front", front)
 		rt.Add("g", g)
-		must(t, rt.Start(t.Context()))
+		check.NoError(t, rt.Start(t.Context()))
 		for key := range n {
-			must(t, g.Ref(key).Tell(t.Context(), 0), g.Ref(key).Tell(t.Context(), 1))
+			check.NoError(t, g.Ref(key).Tell(t.Context(), 0), g.Ref(key).Tell(t.Context(), 1))
 		}
-		return func() { must(t, rt.Pause(t.Context())) }
+		return func() { check.NoError(t, rt.Pause(t.Context())) }
 	})
 }
 
@@ -95,10 +96,10 @@ func TestKeysThatAllPrintAlikeAreLinear(t *testing.T) {
 	wantLinearGrowth(t, func(t *testing.T, rt *runtime.Runtime, n int) func() {
 		g := actors.NewGroup(func(weekday) actors.Actor[job] { return jobRunner() })
 		rt.Add("g", g)
-		must(t, rt.Start(t.Context()))
+		check.NoError(t, rt.Start(t.Context()))
 		return func() {
 			for key := range weekday(n) {
-				must(t, ask(t.Context(), g.Ref(key), doNothing))
+				check.NoError(t, ask(t.Context(), g.Ref(key), doNothing))
 			}
 		}
 	})

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/runtime/runtimetest"
 )
 
@@ -36,7 +37,7 @@ func TestAStashComesBackOldestFirstAheadOfTheMailboxWithItsAskers(t *testing.T) 
 			return actors.Unstash(ctx)
 		})
 		mustTell(t, a, record(&seen, "4"))
-		must(t, <-asked)
+		check.NoError(t, <-asked)
 		wantNew(t, &seen, "1", "2", "3", "4")
 	})
 }
@@ -105,9 +106,9 @@ func TestATimersMessageStaysTiedToItsTimerInTheStash(t *testing.T) {
 					return nil
 				}}.produce)
 				rt.Add("a", a)
-				must(t, rt.Start(t.Context()), a.Tell(t.Context(), "order"))
+				check.NoError(t, rt.Start(t.Context()), a.Tell(t.Context(), "order"))
 				time.Sleep(10 * time.Second)
-				must(t, a.Tell(t.Context(), "open"))
+				check.NoError(t, a.Tell(t.Context(), "open"))
 				wantItems(t, &served, c.want...)
 			})
 		})

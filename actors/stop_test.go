@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/phases/scope"
 	"github.com/curtain/curtain/runtime"
 	"github.com/curtain/curtain/runtime/runtimetest"
@@ -23,7 +24,7 @@ func TestAnInstancesContextLastsUntilItsStopIsOver(t *testing.T) {
 			stop: func(context.Context) error { return instanceCtx.Err() },
 		}.produce)
 		mustDo(t, rt.Pause)
-		must(t, instanceCtx.Err())
+		check.NoError(t, instanceCtx.Err())
 		mustDo(t, rt.Resume)
 		mustTell(t, a, func(context.Context) error {
 			time.Sleep(time.Second)
@@ -48,7 +49,7 @@ func TestAnActorStoppedTwiceRunsItsStopHookOnce(t *testing.T) {
 
 		firstStop := inBackground(child.Stop)
 		mustTake(t, time.Second, child.Stop)
-		must(t, <-firstStop)
+		check.NoError(t, <-firstStop)
 		mustDo(t, child.Stop)
 
 		mustDo(t, a.Stop)
@@ -103,7 +104,7 @@ func TestAChildsStopWithADoneContextStillAwaitsItsDrain(t *testing.T) {
 		expired, cancel := context.WithTimeout(t.Context(), 0)
 		defer cancel()
 		began := time.Now()
-		must(t, child.Stop(expired))
+		check.NoError(t, child.Stop(expired))
 		equal(t, time.Since(began), time.Second)
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/runtime"
 	"github.com/curtain/curtain/runtime/runtimetest"
@@ -41,9 +42,9 @@ func TestAtTheDeadlineTheBacklogIsDeadLettersAndTheStopHookRunsInItsTurn(t *test
 		rt.Add("db", db)
 		rt.Add("store", store)
 		rt.Add("accounts", accounts)
-		must(t, rt.Start(t.Context()))
+		check.NoError(t, rt.Start(t.Context()))
 		for range 3000 { // Each account gets 15 s of work, and the stop timeout is 10 s.
-			must(t, accounts.Ref(1).Tell(t.Context(), 1), accounts.Ref(2).Tell(t.Context(), 1))
+			check.NoError(t, accounts.Ref(1).Tell(t.Context(), 1), accounts.Ref(2).Tell(t.Context(), 1))
 		}
 		time.Sleep(time.Millisecond)
 		wantError(t, rt.ExpectFailure(), context.DeadlineExceeded)
@@ -70,7 +71,7 @@ func TestAnActorThatIsCancelledAtTheDeadlineGetsItsStopHookBeforeLowerPhasesStop
 			},
 		}.produce)
 		rt.Add("a", a)
-		must(t, rt.Start(t.Context()), a.Tell(t.Context(), 0))
+		check.NoError(t, rt.Start(t.Context()), a.Tell(t.Context(), 0))
 		wantError(t, rt.ExpectFailure(), context.DeadlineExceeded)
 		wantItems(t, &order, "saved", "db")
 	})
@@ -167,7 +168,7 @@ func TestAnAbandonedMemberSavesBeforeItsKeyHasANewMember(t *testing.T) {
 	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
 		var seen list[string]
 		g := addGroup(rt, "g", func(int) hooks { return hooks{start: record(&seen, "load"), stop: record(&seen, "save")} })
-		must(t, rt.Start(t.Context()), g.Ref(1).Tell(t.Context(), busyFor(time.Minute)))
+		check.NoError(t, rt.Start(t.Context()), g.Ref(1).Tell(t.Context(), busyFor(time.Minute)))
 		wantError(t, g.Ref(1).Stop(t.Context()), context.DeadlineExceeded)
 		wantError(t, g.Ref(1).Tell(t.Context(), doNothing), actors.ErrStopped)
 		time.Sleep(time.Minute)
@@ -183,7 +184,7 @@ func TestAnAbandonedActorCannotStartUntilItsCodeHasReturned(t *testing.T) {
 		mustAsk(t, a, owned.Start)
 		mustTell(t, owned, busyFor(time.Hour))
 		wantError(t, owned.Stop(t.Context()), context.DeadlineExceeded)
-		wantErrorText(t, ask(t.Context(), a, owned.Start), "already running")
+		check.ErrorContains(t, ask(t.Context(), a, owned.Start), "already running")
 		synctest.Sleep(time.Hour)
 		mustAsk(t, a, owned.Start)
 		mustAsk(t, owned, doNothing)

@@ -10,6 +10,7 @@ import (
 
 	"go.opentelemetry.io/otel/baggage"
 
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/runtime/runtimetest"
 )
 
@@ -21,7 +22,7 @@ func tellStream(ctx context.Context, t *testing.T, to ref) {
 	t.Helper()
 	mustTell(t, to, busyFor(time.Second))
 	for range 200 {
-		must(t, to.Tell(ctx, doNothing))
+		check.NoError(t, to.Tell(ctx, doNothing))
 	}
 }
 
@@ -36,17 +37,17 @@ func TestBaggageThatFollowsAStreamWithoutAnyArrives(t *testing.T) {
 			return nil
 		}
 		tenant, err := baggage.Parse("tenant=ann")
-		must(t, err)
+		check.NoError(t, err)
 
 		tellStream(t.Context(), t, a)
-		must(t, a.Tell(baggage.ContextWithBaggage(t.Context(), tenant), recordBaggage))
+		check.NoError(t, a.Tell(baggage.ContextWithBaggage(t.Context(), tenant), recordBaggage))
 		synctest.Sleep(time.Second)
 		wantNew(t, seen, "tenant=ann")
 
 		reused := &reusedContext{t.Context()}
 		tellStream(reused, t, a)
 		reused.Context = baggage.ContextWithBaggage(t.Context(), tenant)
-		must(t, a.Tell(reused, recordBaggage))
+		check.NoError(t, a.Tell(reused, recordBaggage))
 		synctest.Sleep(time.Second)
 		wantNew(t, seen, "tenant=ann")
 	})

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/phases/scope"
 	"github.com/curtain/curtain/runtime"
@@ -118,7 +119,7 @@ func TestFailuresThatNoMessageCausesStillEscalate(t *testing.T) {
 					return hooks{start: start}
 				})
 				rt.Add("a", a)
-				must(t, rt.Start(t.Context()))
+				check.NoError(t, rt.Start(t.Context()))
 				wantError(t, ask(t.Context(), a, panicBoom), errBoom)
 				<-rt.Done()
 				wantError(t, rt.ExpectFailure(), errBoom)

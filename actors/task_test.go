@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/phases/scope"
 	"github.com/curtain/curtain/runtime/runtimetest"
@@ -84,16 +85,16 @@ func TestWorkThatARestartCancelsIsADeadLetterOfItsMessage(t *testing.T) {
 					start: func(ctx context.Context) error { return scope.Go(ctx, "background", longWork) },
 					receive: func(ctx context.Context, msg string) error {
 						if msg == "crash" {
-							must(t, scope.Go(ctx, "begun by the crash", longWork))
+							check.NoError(t, scope.Go(ctx, "begun by the crash", longWork))
 							panic(errBoom)
 						}
 						return begin(ctx, msg)
 					},
 				}.produce)
 				rt.Add("a", a)
-				must(t, rt.Start(t.Context()), a.Tell(t.Context(), "export"))
+				check.NoError(t, rt.Start(t.Context()), a.Tell(t.Context(), "export"))
 				synctest.Wait()
-				must(t, a.Tell(t.Context(), "crash"))
+				check.NoError(t, a.Tell(t.Context(), "crash"))
 				equal(t, rt.ExpectDeadLetter().Message, "crash")
 				equal(t, rt.ExpectDeadLetter().Message, "export")
 			})
@@ -108,10 +109,10 @@ func TestATaskBegunInADrainThatOnlyReportsItsCancellationIsLostWork(t *testing.T
 			return scope.Go(ctx, "fetch", func(ctx context.Context) error { return sleepUnlessCancelled(ctx, time.Hour) })
 		}))
 		rt.Add("a", a)
-		must(t, rt.Start(t.Context()), a.Tell(t.Context(), "a loop, which a stop is meant to end"))
+		check.NoError(t, rt.Start(t.Context()), a.Tell(t.Context(), "a loop, which a stop is meant to end"))
 		time.Sleep(time.Minute)
-		must(t, a.Tell(t.Context(), "never fetched"))
-		wantErrorText(t, rt.ExpectFailure(), "1 message(s) became dead letters")
+		check.NoError(t, a.Tell(t.Context(), "never fetched"))
+		check.ErrorContains(t, rt.ExpectFailure(), "1 message(s) became dead letters")
 		equal(t, rt.ExpectDeadLetter().Message, "never fetched")
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/runtime/runtimetest"
 )
 
@@ -58,7 +59,7 @@ func TestTicksNeitherPileUpNorStarveTheMailbox(t *testing.T) {
 		synctest.Sleep(time.Minute)
 		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
 		defer cancel()
-		must(t, ask(ctx, a, doNothing))
+		check.NoError(t, ask(ctx, a, doNothing))
 	})
 }
 

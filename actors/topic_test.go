@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/pause"
 	"github.com/curtain/curtain/phases"
 	"github.com/curtain/curtain/runtime"
@@ -27,7 +28,7 @@ func listener(heard *list[int], takes time.Duration) func() actors.Actor[int] {
 func publishUpTo(t *testing.T, topic *actors.Topic[int], n int) {
 	t.Helper()
 	for i := range n {
-		must(t, topic.Tell(t.Context(), i))
+		check.NoError(t, topic.Tell(t.Context(), i))
 	}
 }
 
@@ -40,7 +41,7 @@ func TestATopicTellsEachSubscriberOnce(t *testing.T) {
 		g := addGroup(rt, "g", func(string) hooks { return hooks{} })
 		a := addAndStart(t, rt, "a", hooks{start: spawnInto(&child, "child", jobRunner)}.produce)
 		for range 2 {
-			must(t, topic.Subscribe(a), topic.Subscribe(child), topic.Subscribe(g.Ref("x")))
+			check.NoError(t, topic.Subscribe(a), topic.Subscribe(child), topic.Subscribe(g.Ref("x")))
 		}
 		mustTell(t, topic.Ref, recordPath(&seen))
 		wantNewInAnyOrder(t, &seen, "a", "a/child", "g/x")
@@ -61,7 +62,7 @@ func TestWhatASubscriberRefusesIsItsDeadLetter(t *testing.T) {
 		topic := actors.NewTopic[job]()
 		rt.Add("topic", topic)
 		slow := addAndStart(t, rt, "slow", jobRunner, actors.Capacity(1), actors.WhenFull(actors.Refuse))
-		must(t, topic.Subscribe(slow))
+		check.NoError(t, topic.Subscribe(slow))
 		mustTell(t, slow, busyFor(time.Second))
 		for range 3 {
 			mustTell(t, topic.Ref, doNothing)
@@ -82,12 +83,12 @@ func TestATopicsBacklogReachesASubscriberThatStopsFirst(t *testing.T) {
 		"an actor in a higher phase": func(rt *runtimetest.Runtime, produce func() actors.Actor[int], topic *actors.Topic[int]) {
 			a := actors.New(produce, small)
 			rt.Add("a", a, runtime.Phase(phases.Ingress))
-			must(t, topic.Subscribe(a))
+			check.NoError(t, topic.Subscribe(a))
 		},
 		"a member of a group in a higher phase": func(rt *runtimetest.Runtime, produce func() actors.Actor[int], topic *actors.Topic[int]) {
 			g := actors.NewGroup(func(int) actors.Actor[int] { return produce() }, small)
 			rt.Add("g", g, runtime.Phase(phases.Ingress))
-			must(t, topic.Subscribe(g.Ref(1)))
+			check.NoError(t, topic.Subscribe(g.Ref(1)))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -96,9 +97,9 @@ func TestATopicsBacklogReachesASubscriberThatStopsFirst(t *testing.T) {
 				topic := actors.NewTopic[int]()
 				rt.Add("topic", topic)
 				add(rt, listener(&heard, time.Millisecond), topic)
-				must(t, rt.Start(t.Context()))
+				check.NoError(t, rt.Start(t.Context()))
 				publishUpTo(t, topic, 1000)
-				must(t, rt.Close(t.Context()))
+				check.NoError(t, rt.Close(t.Context()))
 				wantItems(t, &heard, upTo(1000)...)
 			})
 		})
@@ -113,14 +114,14 @@ func TestUnsubscribeFreesATopicAndLosesNothingThatItHadAccepted(t *testing.T) {
 		rt.Add("slow", slow)
 		rt.Add("quick", quick)
 		rt.Add("topic", topic)
-		must(t, topic.Subscribe(slow), topic.Subscribe(quick))
-		must(t, rt.Start(t.Context()), rt.Hold(t.Context(), "offline", pause.Only("slow")))
+		check.NoError(t, topic.Subscribe(slow), topic.Subscribe(quick))
+		check.NoError(t, rt.Start(t.Context()), rt.Hold(t.Context(), "offline", pause.Only("slow")))
 		publishUpTo(t, topic, 10)
 		synctest.Wait()
 		topic.Unsubscribe(slow)
-		must(t, topic.Tell(t.Context(), 10))
+		check.NoError(t, topic.Tell(t.Context(), 10))
 		wantItems(t, &quickHeard, upTo(11)...)
-		must(t, rt.Release(t.Context(), "offline"))
+		check.NoError(t, rt.Release(t.Context(), "offline"))
 		wantItems(t, &slowHeard, upTo(10)...)
 	})
 }
@@ -131,12 +132,12 @@ func TestASubscriberGetsOnlyWhatWasPublishedWhileItWasSubscribed(t *testing.T) {
 		topic, a := actors.NewTopic[int](), actors.New(listener(&heard, 0))
 		rt.Add("a", a)
 		rt.Add("topic", topic)
-		must(t, rt.Start(t.Context()), rt.Pause(t.Context()))
+		check.NoError(t, rt.Start(t.Context()), rt.Pause(t.Context()))
 		for n := 0; n < 6; n += 2 {
-			must(t, topic.Tell(t.Context(), n), topic.Subscribe(a), topic.Tell(t.Context(), n+1))
+			check.NoError(t, topic.Tell(t.Context(), n), topic.Subscribe(a), topic.Tell(t.Context(), n+1))
 			topic.Unsubscribe(a)
 		}
-		must(t, rt.Resume(t.Context()))
+		check.NoError(t, rt.Resume(t.Context()))
 		wantItems(t, &heard, 1, 3, 5)
 	})
 }
@@ -156,10 +157,10 @@ func TestAMemberThatSubscribesItselfIsWokenAfterPassivation(t *testing.T) {
 		})
 		rt.Add("users", users)
 		rt.Add("topic", topic)
-		must(t, rt.Start(t.Context()), users.Ref("ann").Tell(t.Context(), 0))
+		check.NoError(t, rt.Start(t.Context()), users.Ref("ann").Tell(t.Context(), 0))
 		for n := 1; n < 3; n++ {
 			time.Sleep(time.Hour)
-			must(t, topic.Tell(t.Context(), n))
+			check.NoError(t, topic.Tell(t.Context(), n))
 		}
 		wantItems(t, &heard, 0, 1, 2)
 	})

@@ -10,6 +10,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/phases/scope"
 	"github.com/curtain/curtain/runtime/runtimetest"
 )
@@ -47,16 +48,16 @@ func TestASendersSpanFollowsItsMessage(t *testing.T) {
 		rt.Add("group", group)
 		rt.Add("topic", topic)
 		a := addAndStart(t, rt, "a", jobRunner)
-		must(t, topic.Subscribe(a))
+		check.NoError(t, topic.Subscribe(a))
 
 		// The message goes from the actor through the pool, the group and the topic, and back to the actor.
 		inGroup := func(ctx context.Context) error { return topic.Tell(ctx, recordSpan(&seen)) }
 		inPool := func(ctx context.Context) error { return group.Ref(1).Tell(ctx, inGroup) }
 		inActor := func(ctx context.Context) error { return ask(ctx, pool, inPool) }
 
-		must(t, a.Tell(withSpan(t.Context()), inActor))
+		check.NoError(t, a.Tell(withSpan(t.Context()), inActor))
 		wantNew(t, &seen, sendersSpan)
-		must(t, a.Tell(t.Context(), inActor))
+		check.NoError(t, a.Tell(t.Context(), inActor))
 		wantNew(t, &seen, noSpan)
 	})
 }
@@ -72,7 +73,7 @@ func TestOnlyAChildsStartBelongsToItsSpawnersSpan(t *testing.T) {
 			keptCtx = ctx
 			return scope.Go(ctx, "task", recordSpan(&seen))
 		}}
-		must(t, a.Tell(withSpan(t.Context()), spawnInto(&child, "child", childHooks.produce)))
+		check.NoError(t, a.Tell(withSpan(t.Context()), spawnInto(&child, "child", childHooks.produce)))
 		wantNew(t, &seen, sendersSpan, noSpan)
 		equal(t, spanOf(keptCtx), noSpan)
 	})
@@ -83,7 +84,7 @@ func TestTheStartThatAMessageCausesBelongsToItsSpan(t *testing.T) {
 		var seen list[string]
 		g := addGroup(rt, "g", func(string) hooks { return hooks{start: recordSpan(&seen)} })
 		mustDo(t, rt.Start)
-		must(t, g.Ref("x").Tell(withSpan(t.Context()), doNothing))
+		check.NoError(t, g.Ref("x").Tell(withSpan(t.Context()), doNothing))
 		wantNew(t, &seen, sendersSpan)
 	})
 }
@@ -93,7 +94,7 @@ func TestAMessageCarriesOnlyItsSendersBaggage(t *testing.T) {
 		var seen list[string]
 		withTenant := func(name string) context.Context {
 			bag, err := baggage.Parse("tenant=" + name)
-			must(t, err)
+			check.NoError(t, err)
 			return baggage.ContextWithBaggage(t.Context(), bag)
 		}
 		addTenant := func(ctx context.Context, where string) {
@@ -114,9 +115,9 @@ func TestAMessageCarriesOnlyItsSendersBaggage(t *testing.T) {
 			return actors.After(ctx, "u", time.Second, recordTenant("pipe's timer"))
 		}
 		g := actors.NewGroup(func(int) actors.Actor[job] { return member })
-		must(t, rt.Start(withTenant("first")), rt.Attach(withTenant("attacher"), "g", g))
+		check.NoError(t, rt.Start(withTenant("first")), rt.Attach(withTenant("attacher"), "g", g))
 
-		must(t, g.Ref(1).Tell(withTenant("blue"), func(ctx context.Context) error {
+		check.NoError(t, g.Ref(1).Tell(withTenant("blue"), func(ctx context.Context) error {
 			addTenant(ctx, "message")
 			return actors.Pipe(ctx,
 				func(context.Context) (int, error) { return 0, nil },

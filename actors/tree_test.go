@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/runtime"
 	"github.com/curtain/curtain/runtime/runtimetest"
 )
@@ -19,7 +20,7 @@ func TestANameIsUniqueAmongLivingSiblings(t *testing.T) {
 		a := addAndStart(t, rt, "a", jobRunner)
 		mustAsk(t, a, spawnInto(&child, "x", hooks{}.produce))
 		mustAsk(t, child, spawnInto(&grandchild, "x", jobRunner))
-		wantErrorText(t, ask(t.Context(), a, spawnInto(&twin, "x", jobRunner)), `spawn "x"`, "a sibling has that name")
+		check.ErrorContains(t, ask(t.Context(), a, spawnInto(&twin, "x", jobRunner)), `spawn "x"`, "a sibling has that name")
 		mustAsk(t, a, func(ctx context.Context) error { // The name is free as soon as Stop returns.
 			if err := child.Stop(ctx); err != nil {
 				return err

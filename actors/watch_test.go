@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/curtain/curtain/actors"
+	"github.com/curtain/curtain/internal/check"
 	"github.com/curtain/curtain/phases/scope"
 	"github.com/curtain/curtain/runtime/runtimetest"
 )
@@ -90,10 +91,10 @@ func TestUnwatchWithdrawsANoticeEvenIfTheNoticeIsQueued(t *testing.T) {
 		watcher := addAndStart(t, rt, "watcher", jobRunner)
 		mustTell(t, watcher, func(ctx context.Context) error {
 			for key := range 3 {
-				must(t, actors.Watch(ctx, g.Ref(key), func(error) job { return record(&seen, fmt.Sprint("ended ", key)) }))
+				check.NoError(t, actors.Watch(ctx, g.Ref(key), func(error) job { return record(&seen, fmt.Sprint("ended ", key)) }))
 			}
 			// Key 0 is unwatched before it ends, key 1 after it has ended, and key 2 not at all.
-			must(t, actors.Unwatch(ctx, g.Ref(0)), g.Ref(0).Stop(ctx), g.Ref(1).Stop(ctx), g.Ref(2).Stop(ctx))
+			check.NoError(t, actors.Unwatch(ctx, g.Ref(0)), g.Ref(0).Stop(ctx), g.Ref(1).Stop(ctx), g.Ref(2).Stop(ctx))
 			return watcher.Tell(ctx, func(ctx context.Context) error { return actors.Unwatch(ctx, g.Ref(1)) })
 		})
 		wantNew(t, &seen, "ended 2")
