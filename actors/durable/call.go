@@ -47,10 +47,7 @@ func (t target[K, S, M]) Ask(ctx context.Context, msg M, result any) error {
 
 // checkAnswer refuses an ask whose answer could not come back, before it is handled.
 func checkAnswer(t reflect.Type) error {
-	if t.Implements(reflect.TypeFor[proto.Message]()) {
-		return nil
-	}
-	if err := codec.Check(t); err != nil {
+	if err := codec.Check(t); err != nil && !t.Implements(reflect.TypeFor[proto.Message]()) {
 		return invalid(fmt.Errorf("the answer could not come back: %w", err))
 	}
 	return nil

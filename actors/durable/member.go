@@ -152,14 +152,7 @@ func (m *member[K, S, M]) answer(ctx context.Context, r *request, tx *transactio
 		r.posted.Send(result{}) // so that the actor owes nothing, whatever the handler did
 	}
 	tx.write.Ordered = r.arrival > m.caughtUpTo && r.Message.Type != deletion
-	m.submit(ctx, tx, func(err error) {
-		if errors.Is(err, errAgain) {
-			res = result{retry: err}
-		} else if err != nil {
-			res = result{err: err}
-		}
-		r.finish(res)
-	})
+	m.submit(ctx, tx, func(err error) { r.finish(res.after(err)) })
 }
 
 func (m *member[K, S, M]) begin() *transaction {

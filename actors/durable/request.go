@@ -3,6 +3,7 @@ package durable
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -42,6 +43,17 @@ type result struct {
 	answer codec.Value
 	err    error
 	retry  error // why the call had no effect and was not answered
+}
+
+// after returns what the asker gets, once the commit of a result has ended with err.
+func (res result) after(err error) result {
+	switch {
+	case err == nil:
+		return res
+	case errors.Is(err, errAgain):
+		return result{retry: err}
+	}
+	return result{err: err}
 }
 
 func newAsk(call placement.Call, arrival uint64, nested bool) *request {

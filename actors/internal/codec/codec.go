@@ -59,12 +59,16 @@ func Decode(v Value, into any) error {
 	if t.Type == nil {
 		return unexpected(v.Type, target.Type())
 	}
-	pointer := newValue(t.Type)
-	if err := t.traits.unmarshal(v.Data, pointer.Interface()); err != nil {
-		return err
+	pointer := reflect.ValueOf(into)
+	if target.SetZero(); t.Kind() == reflect.Pointer { // as a protobuf message is
+		pointer = newValue(t.Type)
+		target.Set(pointer)
 	}
-	target.Set(valueAt(pointer, t.Type))
-	return nil
+	err := t.traits.unmarshal(v.Data, pointer.Interface())
+	if err != nil {
+		target.SetZero()
+	}
+	return err
 }
 
 // Marshal encodes what a pointer points to, without the name of its type. Equal
@@ -80,6 +84,8 @@ func (t *traits) marshal(pointer any) (data []byte, err error) {
 			data, err = marshalProto(pointer.(proto.Message))
 		case t.isReply:
 			data = []byte("{}")
+		case t.integer:
+			data = formatInteger(reflect.ValueOf(pointer).Elem())
 		default:
 			data, err = json.Marshal(pointer, t.options)
 		}
@@ -108,6 +114,8 @@ func (t *traits) unmarshal(data []byte, pointer any) error {
 			return unmarshalProto(data, pointer.(proto.Message))
 		case t.isReply:
 			return json.Unmarshal(data, &struct{}{}, strict)
+		case t.integer && parseInteger(data, reflect.ValueOf(pointer).Elem()):
+			return nil
 		}
 		return json.Unmarshal(data, pointer, t.options)
 	})
@@ -159,7 +167,7 @@ type concrete struct {
 	traits *traits
 }
 
-func concreteOf(t reflect.Type) concrete { return concrete{t, traitsOf(pointerTo(t))} }
+func concreteOf(t reflect.Type) concrete { return concrete{t, traitsOf(t)} }
 
 // resolve returns the type of that name which a variable of type t can hold, if there is one.
 func resolve(name string, t reflect.Type) concrete {

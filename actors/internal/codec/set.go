@@ -14,6 +14,7 @@ import (
 // for concurrent use once they have been.
 type Set[M any] struct {
 	of    reflect.Type
+	own   concrete // M, unless that is an interface
 	added map[string]concrete
 }
 
@@ -23,7 +24,8 @@ func NewSet[M any]() (*Set[M], error) {
 	if s.of.Kind() == reflect.Interface {
 		return s, nil
 	}
-	return s, s.add(s.of)
+	s.own = concreteOf(s.of)
+	return s, s.own.traits.fault
 }
 
 // Add adds the types of the samples.
@@ -52,6 +54,9 @@ func (s *Set[M]) IsEmpty() bool {
 }
 
 func (s *Set[M]) find(name string) concrete {
+	if s.own.Type != nil && name == s.own.traits.name {
+		return s.own
+	}
 	if c, ok := s.added[name]; ok {
 		return c
 	}
@@ -61,29 +66,42 @@ func (s *Set[M]) find(name string) concrete {
 // Encode encodes a message that the set could decode, without its Reply, on
 // which no one may be waiting.
 func (s *Set[M]) Encode(msg M) (Value, error) {
-	value := any(msg)
-	if guard.IsNil(value) {
-		return Value{}, errors.New("the message is nil")
+	t, pointer, err := s.identify(msg)
+	if err != nil {
+		return Value{}, err
 	}
-	pointer := addressOf(value)
-	traits := traitsOf(pointer.Type())
-	if s.find(traits.name).Type != reflect.TypeOf(value) {
-		return Value{}, fmt.Errorf("the group has not been told that it Carries %T", value)
-	}
-	reply := traits.replyIn(pointer.Elem())
+	reply := t.traits.replyIn(pointer.Elem())
 	if !reply.IsValid() || reply.IsZero() {
-		return traits.encode(pointer)
+		return t.traits.encode(pointer)
 	}
 	if len(proxy.Promises(reply.Addr().Interface())) > 0 {
-		return Value{}, fmt.Errorf("encode %T: another's Reply cannot be stored or sent on: Ask, and pass the answer on", value)
+		return Value{}, fmt.Errorf("encode %T: another's Reply cannot be stored or sent on: Ask, and pass the answer on", msg)
 	}
-	if pointer.Type() == reflect.TypeOf(value) { // the sender's own, which must not change
+	if t.Kind() == reflect.Pointer { // the sender's own, which must not change
 		original := pointer
 		pointer = newValue(original.Type())
 		pointer.Elem().Set(original.Elem())
 	}
-	traits.replyIn(pointer.Elem()).SetZero()
-	return traits.encode(pointer)
+	t.traits.replyIn(pointer.Elem()).SetZero()
+	return t.traits.encode(pointer)
+}
+
+// identify returns a message's type, and what [addressOf] would for the message.
+func (s *Set[M]) identify(msg M) (concrete, reflect.Value, error) {
+	t := s.own
+	if t.Type != nil && t.Kind() != reflect.Pointer {
+		return t, reflect.ValueOf(new(msg)), nil
+	}
+	value := any(msg)
+	if guard.IsNil(value) {
+		return t, reflect.Value{}, errors.New("the message is nil")
+	}
+	if actual := reflect.TypeOf(value); t.Type == nil {
+		if t = s.find(traitsOf(actual).name); t.Type != actual {
+			return t, reflect.Value{}, fmt.Errorf("the group has not been told that it Carries %T", value)
+		}
+	}
+	return t, addressOf(value), nil
 }
 
 // Decode undoes Encode. If call is not nil, the message's Reply answers it.

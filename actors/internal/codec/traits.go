@@ -12,32 +12,35 @@ import (
 type traits struct {
 	name    string
 	proto   bool
+	integer bool
 	options json.Options
 	fault   error // why its values would not arrive whole
 	isReply bool  // the value is itself an actors.Reply
 	reply   int   // the index of its field that is one, or -1
 }
 
-var known sync.Map // of a pointer's reflect.Type to *traits
+var known sync.Map // of reflect.Type to *traits
 
-// traitsOf returns the traits of what a pointer of that type points to.
-func traitsOf(pointer reflect.Type) *traits {
-	if found, ok := known.Load(pointer); ok {
+// traitsOf returns the traits of a type, or of what it points to.
+func traitsOf(t reflect.Type) *traits {
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	if found, ok := known.Load(t); ok {
 		return found.(*traits)
 	}
-	t := pointer.Elem()
-	found := &traits{name: nameOf(t), proto: isProto(t), isReply: proxy.IsReply(t), reply: replyField(t)}
+	found := &traits{name: nameOf(t), proto: isProto(t), integer: isInteger(t), isReply: proxy.IsReply(t), reply: replyField(t)}
 	if !found.proto {
 		c := checker{top: t, seen: map[reflect.Type]bool{}, layouts: map[reflect.Type][]field{}}
 		found.fault = c.checkTop()
 		found.options = c.options()
 	}
-	known.Store(pointer, found)
+	known.Store(t, found)
 	return found
 }
 
 // Check says why the values of a type could not arrive whole, or returns nil.
-func Check(t reflect.Type) error { return traitsOf(pointerTo(t)).fault }
+func Check(t reflect.Type) error { return traitsOf(t).fault }
 
 // named is a type that chooses the name under which it is stored and sent.
 type named interface{ MessageName() string }
