@@ -17,14 +17,14 @@ import (
 )
 
 // crowd is how many waiting jobs are worth a commit of their own beside the one in flight.
-const crowd = 20
+const crowd = 16
 
 // A committer commits a group's work in batches. A batch is all that came while the
 // one before it was in flight, so no one waits for it to fill.
 //
-// Its worker is a goroutine that exists while the group runs, and otherwise only
-// while there is work. If the store's commits can overlap, a helper takes a second
-// batch whenever a crowd is waiting.
+// If the store's commits can overlap, a crowd gets a second commit beside the one in
+// flight. Each commit has a worker: a goroutine that is started when no other is free,
+// and that stays for as long as the group runs.
 type committer struct {
 	group    *core
 	overlaps bool
@@ -32,10 +32,9 @@ type committer struct {
 	changed  cond.Signal   // a batch has finished
 	failing  atomic.Bool   // the last commit failed
 
-	mu        sync.Mutex
-	queue     queue
-	hasWorker bool
-	hasHelper bool
+	mu      sync.Mutex
+	queue   queue
+	workers int
 }
 
 func (c *committer) init(group *core) {
@@ -46,19 +45,19 @@ func (c *committer) init(group *core) {
 // enqueue is called with the lock held.
 func (c *committer) enqueue(j *job) {
 	switch c.queue.add(j); {
-	case !c.hasWorker:
-		c.hasWorker = true
+	case !c.mayBegin(): // the worker of a batch in flight will come back for it
+	case c.workers > len(c.queue.inFlight):
+		c.nudge()
+	default:
+		c.workers++
 		go c.work()
-	case !c.hasHelper && c.needsHelp():
-		c.hasHelper = true
-		go c.help()
 	}
-	c.nudge()
 }
 
-// needsHelp is called with the lock held.
-func (c *committer) needsHelp() bool {
-	return c.overlaps && len(c.queue.inFlight) > 0 && c.queue.ready >= crowd
+// mayBegin reports whether a commit may begin now. It is called with the lock held.
+func (c *committer) mayBegin() bool {
+	inFlight := len(c.queue.inFlight)
+	return inFlight == 0 || inFlight == 1 && c.overlaps && c.queue.ready >= crowd
 }
 
 func (c *committer) nudge() {
@@ -187,6 +186,7 @@ func (c *committer) work() {
 		case stay:
 			<-c.more
 		default:
+			c.nudge() // so that the other worker ends too
 			return
 		}
 	}
@@ -208,28 +208,13 @@ func (c *committer) yield() {
 func (c *committer) take() (jobs []*job, stay bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	jobs = c.queue.take()
-	c.hasWorker = len(jobs)+len(c.queue.waiting) > 0 || c.group.is(running)
-	return jobs, c.hasWorker
-}
-
-// help commits batches beside the worker, for as long as there is a crowd.
-func (c *committer) help() {
-	for jobs := c.takeCrowd(); len(jobs) > 0; jobs = c.takeCrowd() {
-		c.run(jobs)
-		c.nudge() // the worker may be waiting for a key of that batch
-	}
-}
-
-// takeCrowd returns the helper's next batch. If there is none, the helper is to end.
-func (c *committer) takeCrowd() (jobs []*job) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.needsHelp() {
+	if c.mayBegin() {
 		jobs = c.queue.take()
 	}
-	c.hasHelper = len(jobs) > 0
-	return jobs
+	if stay = len(jobs) > 0 || c.group.is(running); !stay {
+		c.workers--
+	}
+	return jobs, stay
 }
 
 // run commits a batch, less the jobs that are void or withdrawn, and acts on the outcomes.

@@ -1,6 +1,7 @@
 package durable_test
 
 import (
+	"strconv"
 	"testing"
 	"testing/synctest"
 
@@ -26,7 +27,7 @@ func startOverlapping(t *testing.T, path string) *process {
 }
 
 // crowd is how many waiting keys get a commit of their own.
-const crowd = 20
+const crowd = 16
 
 // beginCrowd asks a crowd of keys in the background.
 func (p *process) beginCrowd() (asks []*pendingAsk) {
@@ -92,10 +93,30 @@ func TestAPauseWaitsForACommitThatLaterOnesHavePassed(t *testing.T) {
 			go func() { check.NoError(t, p.Ref(key).Tell(t.Context(), entry{Text: "a"})) }()
 		}
 		synctest.Wait()
-		want(t, "stored tells", query(t, path, "SELECT count(*) FROM curtain_messages"), "20")
+		want(t, "stored tells", query(t, path, "SELECT count(*) FROM curtain_messages"), strconv.Itoa(crowd))
 		want(t, "pauses that are over", len(paused), 0)
 
 		release <- nil
 		check.NoError(t, <-paused, slow.wait().err)
+	})
+}
+
+func TestAFewJobsWaitForTheCommitInFlightWhicheverThatIs(t *testing.T) {
+	onFakeTime(t, func(t *testing.T, path string) {
+		p := startOverlapping(t, path)
+		releaseFirst := p.store.blockNextCommit()
+		first := p.beginAdd("ann", "a")
+		releaseSecond := p.store.blockNextCommit()
+		second := p.beginCrowd()
+		few := p.beginAdd("bob", "a")
+
+		releaseFirst <- nil
+		check.NoError(t, first.wait().err)
+		want(t, "the few are done", few.isDone(), false)
+
+		releaseSecond <- nil
+		for _, a := range append(second, few) {
+			check.NoError(t, a.wait().err)
+		}
 	})
 }
