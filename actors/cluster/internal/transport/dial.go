@@ -43,7 +43,7 @@ func (c *Config) open(ctx context.Context, address string, headers ...string) (g
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingAfter, Timeout: pingAfter}),
 		grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(window),
 		grpc.WithDisableRetry(),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxBatch)))
+		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(batchCodec{}), grpc.MaxCallRecvMsgSize(maxBatch)))
 	if err != nil {
 		return nil, nil, err
 	}

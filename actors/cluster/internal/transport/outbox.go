@@ -6,8 +6,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"google.golang.org/protobuf/types/known/wrapperspb"
-
 	"github.com/curtain/curtain/internal/cond"
 )
 
@@ -21,11 +19,9 @@ type stream interface {
 func receive(s stream, take func(*reader) error) error {
 	r := new(reader)
 	for {
-		var batch wrapperspb.BytesValue
-		if err := s.RecvMsg(&batch); err != nil {
+		if err := s.RecvMsg(&r.rest); err != nil {
 			return err
 		}
-		r.rest = batch.Value
 		if err := take(r); err != nil {
 			return err
 		}
@@ -76,8 +72,7 @@ func (o *outbox) awaitRoom(ctx context.Context) error {
 // write sends what is added, until ctx ends or the stream fails. crowded
 // reports whether more frames are likely to come at once.
 func (o *outbox) write(ctx context.Context, s stream, crowded func() bool) error {
-	var batch wrapperspb.BytesValue
-	var spare []byte
+	var batch, spare []byte
 	for {
 		select {
 		case <-o.ready:
@@ -91,17 +86,14 @@ func (o *outbox) write(ctx context.Context, s stream, crowded func() bool) error
 		full, last := o.full, o.filling
 		o.full, o.filling = nil, spare
 		o.mu.Unlock()
-		for i := 0; i <= len(full); i++ {
-			if batch.Value = last; i < len(full) {
-				batch.Value = full[i]
-			}
-			if len(batch.Value) == 0 {
+		for _, batch = range append(full, last) {
+			if len(batch) == 0 {
 				continue
 			}
 			if err := s.SendMsg(&batch); err != nil { // it copies the bytes
 				return err
 			}
-			o.size.Add(-int64(len(batch.Value)))
+			o.size.Add(-int64(len(batch)))
 			o.room.Notify()
 		}
 		spare = last[:0]

@@ -62,7 +62,7 @@ func Serve(config *Config, listener net.Listener, handler Handler) *Server {
 	s := &Server{config: config, handler: handler}
 	s.closing, s.close = context.WithCancel(context.Background())
 	s.grpc = grpc.NewServer(
-		grpc.Creds(config.credentials()),
+		grpc.Creds(config.credentials()), grpc.ForceServerCodecV2(batchCodec{}),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 2 * pingAfter, Timeout: pingAfter}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: pingAfter / 2}),
 		grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window),

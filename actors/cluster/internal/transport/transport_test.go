@@ -16,7 +16,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/test/bufconn"
-	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/curtain/curtain/internal/testenv"
 )
@@ -99,7 +98,7 @@ func TestAMalformedBatchEndsItsOwnStreamAndNoOther(t *testing.T) {
 		"a batch of over 2MiB": (&Call{Kind: Ask, Body: make([]byte, maxBatch)}).append(nil, 1),
 	} {
 		s := openStream(t, config)
-		_ = s.SendMsg(wrapperspb.Bytes(batch)) // the reason comes with the answer
+		_ = s.SendMsg(&batch) // the reason comes with the answer
 		err := receive(s, func(*reader) error { return nil })
 		if code := status.Code(err); code != codes.InvalidArgument && code != codes.ResourceExhausted {
 			t.Errorf("%s: got %v", name, err)
@@ -137,9 +136,9 @@ func TestACallerThatReadsNoAnswersIsHeldBack(t *testing.T) {
 			return echo(ctx, call, reply, wait)
 		})
 		s := openStream(t, config)
-		batch := wrapperspb.Bytes((&Call{Kind: Ask, Body: make([]byte, 1<<20)}).append(nil, 1))
+		batch := (&Call{Kind: Ask, Body: make([]byte, 1<<20)}).append(nil, 1)
 		go func() {
-			for i := 0; i < 100 && s.SendMsg(batch) == nil; i++ {
+			for i := 0; i < 100 && s.SendMsg(&batch) == nil; i++ {
 			}
 		}()
 		if synctest.Wait(); answered.Load() == 0 || answered.Load() > 3*window {
