@@ -1,7 +1,8 @@
 package servertest
 
 import (
-	"slices"
+	"math"
+	"math/rand/v2"
 	"sync"
 	"testing"
 	"time"
@@ -9,8 +10,9 @@ import (
 	"github.com/curtain/curtain/internal/testenv"
 )
 
-// CompareTime reports the median ratio of the time that ours takes to the time that bare takes. Each
-// iteration makes 256 calls of bare, spread over the goroutines, and then 256 calls of ours.
+// CompareTime reports how many times as long ours takes as bare, as the geometric mean of the
+// iterations. Each makes 256 calls of both, spread over the goroutines. Which goes first is
+// random, or the garbage collector's rhythm could fall on one of them more than the other.
 func CompareTime(b *testing.B, goroutines int, bare, ours func()) {
 	timed := func(call func()) float64 {
 		var callers sync.WaitGroup
@@ -25,13 +27,15 @@ func CompareTime(b *testing.B, goroutines int, bare, ours func()) {
 		callers.Wait()
 		return float64(time.Since(began))
 	}
-	var ratios []float64
+	var logRatio float64
 	for b.Loop() {
-		base := timed(bare)
-		ratios = append(ratios, timed(ours)/base)
+		if rand.N(2) == 0 {
+			logRatio += -math.Log(timed(bare)) + math.Log(timed(ours))
+		} else {
+			logRatio += math.Log(timed(ours)) - math.Log(timed(bare))
+		}
 	}
-	slices.Sort(ratios)
-	b.ReportMetric(ratios[len(ratios)/2], "ours/bare")
+	b.ReportMetric(math.Exp(logRatio/float64(b.N)), "ours/bare")
 }
 
 // HeapPerCall calls f n times, and returns how many bytes each call leaves in use on average.
