@@ -156,7 +156,7 @@ func newValue(t reflect.Type) reflect.Value {
 // valueAt returns the t that was decoded through a pointer from [newValue].
 func valueAt(pointer reflect.Value, t reflect.Type) reflect.Value {
 	if t.Kind() == reflect.Pointer {
-		return pointer
+		return pointer.Convert(t) // t may have a name
 	}
 	return pointer.Elem()
 }

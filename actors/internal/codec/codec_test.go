@@ -273,6 +273,16 @@ func TestASetTakesOnlyItsOwnTypes(t *testing.T) {
 	wantError(t, anything.Add(tree{}, &tree{}), "one name")
 }
 
+func TestAMessageMayBeAPointerTypeWithAName(t *testing.T) {
+	type orderRef *Order
+	set, err := codec.NewSet[orderRef]()
+	encoded, encodeErr := set.Encode(&Order{ID: 7})
+	got, decodeErr := set.Decode(encoded, nil)
+	if err := errors.Join(err, encodeErr, decodeErr); err != nil || got.ID != 7 {
+		t.Errorf("got %v, %v", got, err)
+	}
+}
+
 func TestAKeyHasOneSpelling(t *testing.T) {
 	if text, err := codec.EncodeKey(time.Second); text != "1000000000" || err != nil {
 		t.Errorf("got %q, %v", text, err)
