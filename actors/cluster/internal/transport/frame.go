@@ -85,7 +85,7 @@ const (
 )
 
 const (
-	serviceName = "curtain.cluster.v1.Node"
+	serviceName = "curtain.cluster.v2.Node" // a change to the frames needs a new name
 	method      = "/" + serviceName + "/Calls"
 
 	clusterHeader  = "curtain-cluster"
