@@ -5,6 +5,7 @@ package postgres_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"testing"
 
@@ -83,4 +84,30 @@ func TestOverlappingCommitsKeepEachKeysTellsInOrder(t *testing.T) {
 		check.Equal(t, fmt.Sprint("key ", key), got, counts{2 * asksEach, 2 * asksEach})
 	}
 	check.Equal(t, "some commits overlapped", store.overlapped.Load() > 0, true)
+}
+
+// Two commits remove the same dead letters, in opposite orders. Were PostgreSQL to find a deadlock, it would refuse one.
+func TestCommitsThatRemoveTheSameDeadLettersDoNotDeadlock(t *testing.T) {
+	const letters = 2000
+	store := postgres.New(newPool(t, testenv.Postgres(t), ""))
+	for round := range 5 {
+		write := &storage.Write{Group: "g", Key: fmt.Sprint(round)}
+		write.Failures = slices.Repeat([]storage.Failure{{To: write.Address, Type: "int", Data: []byte("1")}}, letters)
+		_, err := store.Commit(t.Context(), &storage.Batch{Group: "g", Writes: []*storage.Write{write}})
+		setAside, listErr := store.SetAside(t.Context(), "g", 0, letters)
+		check.NoError(t, err, listErr)
+
+		var rising, falling []int64
+		for i := range setAside {
+			rising, falling = append(rising, setAside[i].ID), append(falling, setAside[len(setAside)-1-i].ID)
+		}
+		var commits errgroup.Group
+		for _, ids := range [][]int64{rising, falling} {
+			commits.Go(func() error {
+				_, err := store.Commit(t.Context(), &storage.Batch{Group: "g", Discard: ids})
+				return err
+			})
+		}
+		check.NoError(t, commits.Wait())
+	}
 }

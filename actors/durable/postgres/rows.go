@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -43,7 +44,7 @@ func (r *rows) addInOrder(c change, columns []any, more ...any) {
 
 func rowsOf(batch *storage.Batch) *rows {
 	r := new(rows)
-	// Rows are locked in the order of their keys, so that two processes do not deadlock.
+	// Rows are locked in the order of their keys, so that two commits do not deadlock.
 	writes := slices.Clone(batch.Writes)
 	slices.SortFunc(writes, func(a, b *storage.Write) int { return strings.Compare(a.Key, b.Key) })
 	for _, w := range writes {
@@ -58,6 +59,8 @@ func rowsOf(batch *storage.Batch) *rows {
 	for _, id := range batch.Discard {
 		r.addInOrder(resolved, []any{batch.Group, id, false})
 	}
+	// Likewise dead letters are locked in the order of their IDs. The column n keeps the order of resending.
+	slices.SortStableFunc(r[resolved], func(a, b []any) int { return cmp.Compare(a[1].(int64), b[1].(int64)) })
 	return r
 }
 
