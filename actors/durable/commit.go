@@ -219,6 +219,7 @@ func (c *committer) take() (jobs []*job, stay bool) {
 
 // run commits a batch, less the jobs that are void or withdrawn, and acts on the outcomes.
 func (c *committer) run(jobs []*job) {
+	countIncoming(jobs, 1)
 	c.commit(slices.DeleteFunc(slices.Clone(jobs), func(j *job) bool { return j.err != nil }))
 	c.finish(jobs)
 }
@@ -285,6 +286,7 @@ func (c *committer) finish(jobs []*job) {
 	for _, j := range jobs {
 		c.announce(j)
 	}
+	countIncoming(jobs, -1)
 	for _, j := range jobs {
 		for _, done := range j.waiters {
 			done(j.err)

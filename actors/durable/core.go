@@ -51,6 +51,7 @@ type core struct {
 
 	committer committer
 	courier   courier
+	incoming  incoming
 
 	// origin marks the tells that this group is sure to hear of before their Tell
 	// returns. An ask need only check the store for tells with another origin.

@@ -1,6 +1,8 @@
 package durable_test
 
 import (
+	"context"
+	"errors"
 	"strconv"
 	"testing"
 	"testing/synctest"
@@ -119,4 +121,63 @@ func TestAFewJobsWaitForTheCommitInFlightWhicheverThatIs(t *testing.T) {
 			check.NoError(t, a.wait().err)
 		}
 	})
+}
+
+func TestACrowdThatWasHeldBackGetsTheSecondCommit(t *testing.T) {
+	onFakeTime(t, func(t *testing.T, path string) {
+		p := startOverlapping(t, path)
+		releaseSlow := p.store.blockNextCommit()
+		slow := p.beginAdd("ann", "a")
+		releaseCrowd := p.store.blockNextCommit()
+		p.beginCrowd()
+		heldBack := p.beginCrowd()
+
+		releaseCrowd <- nil
+		synctest.Wait()
+		for _, a := range heldBack {
+			want(t, "an ask that was held back is done", a.isDone(), true)
+		}
+		releaseSlow <- nil
+		check.NoError(t, slow.wait().err)
+	})
+}
+
+// Ann's handler tells Bob and Cat, and the store is slow to confirm that commit. A caller
+// who has seen that Cat was told must find that Bob was too.
+func TestAnAskComesAfterATellThatIsSeenBeforeItsCommitReturns(t *testing.T) {
+	for _, sendersGroup := range []string{"payees", "payers"} {
+		onFakeTime(t, func(t *testing.T, path string) {
+			p := newProcess(t, path, nil)
+			store := &overlappingStore{p.store}
+			pay := func(ctx context.Context, key string, _ *journal, _ entry) error {
+				if key != "ann" {
+					return nil
+				}
+				return errors.Join(p.Ref("bob").Tell(ctx, entry{Text: "paid"}), p.Ref("cat").Tell(ctx, entry{Text: "paid"}))
+			}
+			groups := map[string]*journals{"payees": newJournals(store, "payees", pay), "payers": newJournals(store, "payers", pay)}
+			p.journals = groups["payees"]
+			p.Add("payees", groups["payees"])
+			p.Add("payers", groups["payers"])
+			check.NoError(t, p.Runtime.Start(t.Context()))
+			p.add("bob", "") // which loads the key
+
+			confirm := make(chan struct{})
+			p.store.onCommit(func(_ *storage.Batch, commit func() error) error {
+				p.store.onCommit(nil)
+				err := commit()
+				<-confirm
+				return err
+			})
+			ann := beginAsk(t.Context(), groups[sendersGroup].Ref("ann"), "pay")
+			cat := p.beginAdd("cat", "")
+			p.beginCrowd()
+			want(t, "Cat's journal", cat.wait().journal, "paid")
+			bob := p.beginAdd("bob", "asked")
+
+			close(confirm)
+			check.NoError(t, ann.wait().err, bob.wait().err)
+			p.wantJournal("bob", "paid asked")
+		})
+	}
 }

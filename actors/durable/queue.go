@@ -11,7 +11,7 @@ const maxBatch = 4 << 20
 // stays in the queue meanwhile, where later jobs of other keys may pass it.
 type queue struct {
 	waiting []*job // oldest first
-	ready   int    // at least so many of those could be taken now
+	ready   int    // how many of those are not held back
 	added   uint64 // counts jobs, and so numbers them
 
 	inFlight []uint64        // the number of the oldest job of each batch that has been taken
@@ -68,6 +68,12 @@ func (q *queue) done(batch []*job) {
 	for _, j := range batch {
 		if j.chain != nil {
 			delete(q.busyKeys, j.write.Key)
+		}
+	}
+	q.ready = 0
+	for _, j := range q.waiting {
+		if !q.isHeldBack(j) {
+			q.ready++
 		}
 	}
 	q.inFlight = slices.DeleteFunc(q.inFlight, func(oldest uint64) bool { return oldest == batch[0].number })

@@ -55,7 +55,8 @@ func (m *member[K, S, M]) isLoaded() bool { return m.state != nil && m.chain.err
 
 func (m *member[K, S, M]) mustLoadFor(r *request) bool {
 	shared := !m.sharedUntil.IsZero() && time.Now().Before(m.sharedUntil)
-	return !m.isLoaded() || r.arrival > m.caughtUpTo && (m.unread.Load() || shared || m.mayBeDue())
+	told := m.incoming.has(m.at.Key) || m.unread.Load() // in this order, since a tell sets the flag before it leaves the count
+	return !m.isLoaded() || r.arrival > m.caughtUpTo && (told || shared || m.mayBeDue())
 }
 
 func (m *member[K, S, M]) mayBeDue() bool {
