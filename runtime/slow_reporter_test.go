@@ -254,6 +254,53 @@ func TestExplainsThatHangOutlastNoBudget(t *testing.T) {
 	}, runtime.WithShutdownBudget(time.Second))
 }
 
+func TestReportsThatHangLeaveAHealthyStopItsTime(t *testing.T) {
+	for name, setUp := range map[string]func(*testRuntime){
+		"four Explains": func(rt *testRuntime) {
+			for i := range 4 {
+				rt.Add(strconv.Itoa(i), rt.neverStopsOrExplains())
+			}
+			rt.setUp(rt.Start)
+		},
+		"Explains and an observer, behind a pause": func(rt *testRuntime) {
+			rt.Add("a", rt.neverStopsOrExplains(), runtime.NotPauseable())
+			rt.Add("b", rt.neverStopsOrExplains(), runtime.NotPauseable())
+			rt.Add("api", rt.neverStopsOrExplains())
+			rt.setUp(rt.Start)
+			rt.inBackground(rt.Pause)
+			rt.Observe(func(phases.Event) { blocks(rt) })
+		},
+	} {
+		onFakeTime(t, func(rt *testRuntime) {
+			rt.add("store", hooks{"stop": sleeps(ms)}, runtime.NotPauseable())
+			setUp(rt)
+			if closeWithin(rt, 5*time.Second); strings.Contains(rt.Err().Error(), `"store"`) {
+				rt.t.Errorf("%s: %v", name, rt.Err())
+			}
+		}, runtime.WithShutdownBudget(5*time.Second))
+	}
+}
+
+// The turn comes before, during or after the budget's time for reporting.
+func TestACallBehindAnotherOperationReturnsByItsDeadline(t *testing.T) {
+	for _, earlier := range []time.Duration{4700 * ms, 4800 * ms, 5100 * ms} {
+		onFakeTime(t, func(rt *testRuntime) {
+			rt.add("api", hooks{"stop": sleeps(4 * time.Second)})
+			rt.add("slow", hooks{"start": sleeps(earlier)}, runtime.Manual())
+			rt.setUp(rt.Start)
+			rt.inBackground(func(ctx context.Context) error { return rt.StartComponent(ctx, "slow") })
+
+			ctx, cancel := context.WithTimeout(rt.ctx, 5*time.Second)
+			defer cancel()
+			began := time.Now()
+			check.ErrorIs(rt.t, rt.Stop(ctx), context.DeadlineExceeded)
+			if took := time.Since(began); took > 5*time.Second {
+				rt.t.Errorf("behind an operation of %v, Stop took %v", earlier, took)
+			}
+		})
+	}
+}
+
 func TestTheWaitForLoadBalancersIsNoWarning(t *testing.T) {
 	logger, log := logToJournal()
 	onFakeTime(t, func(rt *testRuntime) {

@@ -21,6 +21,8 @@ type budget struct {
 	total    time.Duration
 	stepsEnd time.Time
 	deadline time.Time
+	// stepsOver says that only the reporting is left.
+	stepsOver bool
 	// calls counts the stops, pauses and destroys still to be sent, so that the last can have all that is left.
 	calls atomic.Int64
 }
@@ -60,10 +62,22 @@ func (b *budget) reportTime() time.Duration { return b.deadline.Sub(b.stepsEnd) 
 // afterSteps returns the budget for reporting on steps that have just ended. A busy
 // machine can make the steps late, and the log then still has half of its time.
 func (b *budget) afterSteps() *budget {
-	if late := time.Since(b.stepsEnd) - b.reportTime()/2; b.total > 0 && late > 0 {
-		return newBudget(b.total, b.deadline.Add(late))
+	if b.total == 0 {
+		return b
 	}
-	return b
+	late := max(time.Since(b.stepsEnd)-b.reportTime()/2, 0)
+	after := newBudget(b.total, b.deadline.Add(late))
+	after.stepsOver = true
+	return after
+}
+
+// remaining is the time of which a wait for a report may take a share. While steps are
+// to come that is their time, so that no number of such waits can leave a step none.
+func (b *budget) remaining() time.Duration {
+	if left := time.Until(b.stepsEnd); left > 0 && !b.stepsOver {
+		return left
+	}
+	return time.Until(b.deadline)
 }
 
 // patience is how long the log, the tracer and the observers may hold the operation up at a time.
@@ -71,7 +85,7 @@ func (b *budget) patience() time.Duration {
 	if b.total == 0 {
 		return events.Patience
 	}
-	return min(b.reportTime(), time.Until(b.deadline)/2)
+	return min(b.reportTime(), b.remaining()/2)
 }
 
 // explainPatience is how long a straggler's Explain may take. It takes little of what later steps need.
@@ -79,7 +93,7 @@ func (b *budget) explainPatience() time.Duration {
 	if b.total == 0 {
 		return explainTime
 	}
-	return min(explainTime, time.Until(b.deadline)/5, time.Until(b.reportUntil(explainShare)))
+	return min(explainTime, b.remaining()/5, time.Until(b.reportUntil(explainShare)))
 }
 
 // How much of the time for reporting may be gone, in percent, when each kind of report ends.

@@ -43,6 +43,10 @@ type operation struct {
 	done      chan struct{}
 	err       error
 
+	// renewed ends if the operation gets a new budget, since it waited too long for its turn.
+	renewed     context.Context
+	markRenewed context.CancelFunc
+
 	// See [operation.reporting].
 	notCutShort  context.Context
 	endReporting context.CancelFunc
@@ -114,12 +118,13 @@ func (l *Lifecycle) enqueue(ctx context.Context, op *operation) {
 	op.ctx, op.cancel = context.WithCancelCause(ctx)
 	op.halted, op.halt = context.WithCancelCause(context.Background())
 	op.notCutShort, op.endReporting = context.WithCancel(context.Background())
+	op.renewed, op.markRenewed = context.WithCancel(context.Background())
 	if l.queue = append(l.queue, op); len(l.queue) == 1 {
 		go l.work(op)
 	}
 }
 
-// await lets a caller go early only while its operation is still in the queue.
+// await lets a caller go early only if earlier operations have taken its time.
 func (l *Lifecycle) await(ctx context.Context, op *operation) error {
 	var impatient <-chan struct{}
 	if _, ok := ctx.Deadline(); op.cancellable || ok && ctx.Err() == nil {
@@ -127,16 +132,25 @@ func (l *Lifecycle) await(ctx context.Context, op *operation) error {
 	}
 	select {
 	case <-op.done:
+		return op.err
 	case <-impatient:
-		l.mu.Lock()
-		queued := slices.Index(l.queue, op) > 0
-		l.mu.Unlock()
-		if queued && (op.cancellable || errors.Is(ctx.Err(), context.DeadlineExceeded)) {
+	}
+	l.mu.Lock()
+	queued := slices.Index(l.queue, op) > 0
+	l.mu.Unlock()
+	var renewed <-chan struct{}
+	if op.cancellable || errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		if queued {
 			return fmt.Errorf("an earlier operation is still running: %w", ctx.Err())
 		}
-		<-op.done
+		renewed = op.renewed.Done()
 	}
-	return op.err
+	select {
+	case <-op.done:
+		return op.err
+	case <-renewed:
+		return fmt.Errorf("it began late, after an earlier operation, and is still running: %w", ctx.Err())
+	}
 }
 
 func (op *operation) unlink() {
@@ -175,6 +189,7 @@ func (op *operation) perform(kind phases.Kind, state phases.State, work func() e
 	if op.timeLimit > 0 && !op.cancellable && kind != phases.KindResume { // a start's deadline must not hurry its undoing
 		if newBudget(op.timeLimit, op.deadline).spent() { // it ran out while the operation waited for its turn
 			op.deadline = now.Add(op.timeLimit)
+			op.markRenewed()
 		}
 		op.budget = newBudget(op.timeLimit, op.deadline)
 	}
