@@ -10,7 +10,8 @@ import (
 // A backlog is the tells that a child had accepted when its start failed.
 //
 // The child's owner may start it again, as a parent does when it restarts. So the tells
-// wait for the next start, and become dead letters only when that owner ends.
+// wait for the next start, and become dead letters only when that owner ends. The same
+// holds for the mailbox of a child whose start was refused before it began.
 type backlog[M any] struct {
 	tells   map[slot[M]][]engine.Envelope[M] // by worker, and under nil for an actor that is no pool
 	discard *engine.LastCall
@@ -24,13 +25,11 @@ func (n *node[M]) endKeepingBacklog(cause error) {
 			worker := c.Life().(*node[M])
 			n.keepTells(worker, cause)
 			// Ended from outside, a worker whose turn is not quite over would be abandoned, and keep its key.
-			_ = worker.callToTheEnd(context.Background(), func() error { c.Finish(cause); return nil })
+			_ = worker.callToTheEnd(context.Background(), func() error { c.FailStart(cause); return nil })
 		}
 	}
 	n.keepTells(n, cause)
-	if discard := n.renewDiscard(cause); discard != nil {
-		n.box.Parent().AtEnd(discard)
-	}
+	n.entrustBacklog(n.box.Parent(), cause)
 	n.box.FailStart(cause)
 }
 
@@ -71,22 +70,28 @@ func (n *node[M]) restoreTells(to *node[M]) {
 	to.box.PutBack(tells)
 }
 
-// renewDiscard frees an earlier owner of the backlog, after a start. If any tells are
-// still kept, it returns the call that makes them dead letters for that cause.
-func (n *node[M]) renewDiscard(cause error) *engine.LastCall {
-	if n.rare.Load() == nil {
-		return nil
+// entrustBacklog has the end of owner, and of no earlier one, make dead letters of
+// the messages that wait for n's next start.
+func (n *node[M]) entrustBacklog(owner *engine.Cell, cause error) {
+	inMailbox, host := n.box.IsUnowned(), owner.Host()
+	if !inMailbox && n.rare.Load() == nil {
+		return
 	}
+	var discard *engine.LastCall
 	r := n.locked()
-	defer r.mu.Unlock()
-	r.backlog.discard.Cancel()
-	if r.backlog.discard = nil; len(r.backlog.tells) > 0 {
-		r.backlog.discard = engine.NewLastCall(func() { n.discardBacklog(cause) })
+	if inMailbox || len(r.backlog.tells) > 0 {
+		discard = engine.NewLastCall(func(d *engine.Drain) {
+			d.CountLost(&n.box.Cell, n.discardKeptTells(cause)+n.box.EndIfUnowned(host, cause))
+		})
 	}
-	return r.backlog.discard
+	r.backlog.discard.Cancel()
+	r.backlog.discard = discard
+	if r.mu.Unlock(); discard != nil {
+		owner.AtEnd(discard)
+	}
 }
 
-func (n *node[M]) discardBacklog(cause error) {
+func (n *node[M]) discardKeptTells(cause error) (lost int) {
 	r := n.locked()
 	kept := r.backlog.tells
 	r.backlog.tells = nil
@@ -95,7 +100,9 @@ func (n *node[M]) discardBacklog(cause error) {
 		for _, e := range tells {
 			n.box.Fail(&e, engine.Stopped(cause))
 		}
+		lost += len(tells)
 	}
+	return lost
 }
 
 // awaitsAnswer reports whether an asker, or a plain actor's request, is waiting for the message's answer.

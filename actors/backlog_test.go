@@ -312,3 +312,58 @@ func TestPlainRequestToAChildThatCannotStartFailsAtOnce(t *testing.T) {
 		equal(t, rt.ExpectDeadLetter().Message, any(7))
 	})
 }
+
+func TestChildOfAWorkerKeepsItsTellsThroughItsPoolsFailedStart(t *testing.T) {
+	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+		handled := new(list[int])
+		leaf := actors.New(failsOnce(1, handled).produce)
+		pool := actors.NewPool(1, actors.RoundRobin[job](), hooks{start: leaf.Start}.produce)
+		mustTell(t, leaf, 7)
+		top := addAndStart(t, rt, "top", jobRunner)
+		wantError(t, ask(t.Context(), top, pool.Start), errNoConnection)
+		mustAsk(t, top, pool.Start)
+		wantItems(t, handled, 7)
+	})
+}
+
+func TestFormerOwnerThatEndsDuringAPoolsStartTakesNoTellWithIt(t *testing.T) {
+	onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+		handled := new(list[int])
+		behaviour := failsOnce(1, handled)
+		failAtFirst := behaviour.start
+		behaviour.start = func(ctx context.Context) error { time.Sleep(time.Second); return failAtFirst(ctx) }
+		pool := actors.NewPool(3, actors.RoundRobin[int](), behaviour.produce)
+		for range 3 {
+			mustTell(t, pool, 7)
+		}
+		former, latest := addActor(rt, "former", jobRunner), addAndStart(t, rt, "latest", jobRunner)
+		wantError(t, ask(t.Context(), former, pool.Start), errNoConnection)
+
+		starting := inBackground(func(ctx context.Context) error { return ask(ctx, latest, pool.Start) })
+		check.NoError(t, former.Stop(t.Context()), <-starting)
+		wantItems(t, handled, 7, 7, 7)
+	})
+}
+
+func TestTellsOfAChildThatNeverStartsArePartOfItsOwnersStopError(t *testing.T) {
+	for _, kind := range []string{"component", "spawned", "member"} {
+		t.Run(kind, func(t *testing.T) {
+			onFakeTime(t, func(t *testing.T, rt *runtimetest.Runtime) {
+				child := actors.New(failsOnce(1, new(list[int])).produce)
+				mustTell(t, child, 7)
+				group := addGroup(rt, "group", func(int) hooks { return hooks{} })
+				owner := addAndStart(t, rt, "top", jobRunner)
+				switch kind {
+				case "spawned":
+					mustAsk(t, owner, spawnInto(&owner, "owner", jobRunner))
+				case "member":
+					owner = group.Ref(1)
+				}
+				wantError(t, ask(t.Context(), owner, child.Start), errNoConnection)
+				synctest.Wait()
+				check.ErrorContains(t, owner.Stop(t.Context()), "1 message(s) became dead letters")
+				equal(t, rt.ExpectDeadLetter().Message, any(7))
+			})
+		})
+	}
+}

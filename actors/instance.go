@@ -48,8 +48,9 @@ func (n *node[M]) makeInstance() (Actor[M], error) {
 }
 
 // startInstance starts the instance given, or else a new one, as part of a
-// trace. If that fails, the caller says which state comes next.
-func (n *node[M]) startInstance(instance Actor[M], cause engine.Trace) error {
+// trace. If wanted ends meanwhile, so does the instance's context. If the start
+// fails, the caller says which state comes next.
+func (n *node[M]) startInstance(wanted context.Context, instance Actor[M], cause engine.Trace) error {
 	if n.box.HasEnded() {
 		return ErrStopped
 	}
@@ -59,6 +60,9 @@ func (n *node[M]) startInstance(instance Actor[M], cause engine.Trace) error {
 	n.scope.Store(s)
 	ctx, done := cause.Opening(s)
 	n.catchUp()
+	if wanted.Done() != nil {
+		defer context.AfterFunc(wanted, func() { s.End(context.Cause(wanted)) })()
+	}
 	err := guard.Try(func() (err error) {
 		defer done()
 		if instance == nil {

@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"context"
 	"reflect"
 	"sync"
 	"sync/atomic"
@@ -44,7 +45,8 @@ type rare[M any] struct {
 	restartsDue atomic.Int32 // the restarts for a sibling's failure that are queued
 
 	// These belong to its turn.
-	span trace.Span // of the message in hand, if that is sampled
+	span   trace.Span      // of the message in hand, if that is sampled
+	wanted context.Context // set in a call of Start; its end cancels the starts of a pool's workers
 	supervision
 	passivation[M]
 

@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,8 +31,8 @@ func newRoot[M any](produce func() Actor[M], cfg *config) *node[M] {
 // Start starts an actor from [New], [NewPool] or [NewTopic] as a child of ctx's
 // owner. A runtime calls it for a component.
 func (r *Ref[M]) Start(ctx context.Context) error {
-	if err := r.check(ctx); err != nil {
-		return err
+	if !r.isSet() || ctx == nil {
+		return r.check(ctx)
 	}
 	if engine.RootActor(r) == nil {
 		return fmt.Errorf("actor %q already has an owner", r.Path())
@@ -42,18 +43,14 @@ func (r *Ref[M]) Start(ctx context.Context) error {
 // start starts a node that New made. If that fails, its messages wait for the next
 // start. A component also goes on accepting messages, since its runtime answers for them.
 func (n *node[M]) start(ctx context.Context) error {
-	owner, err := n.checkStart(ctx)
+	owner, err := ownerOf(ctx)
 	if err != nil {
 		return err
 	}
-	ownersContext := contextForChildren(owner)
-	if ownersContext.Err() != nil {
-		return context.Cause(ownersContext)
-	}
-	if !n.box.Bind(owner.Host()) && n.isComponent() {
-		return fmt.Errorf("the actor has already been added, as %q", n.box.Host().Name)
-	}
-	if err := owner.Adopt(&n.box.Cell, engine.Unstarted); err != nil {
+	if err := n.joinOwner(ctx, owner); err != nil {
+		if n.box.IsUnowned() && !n.isComponent() {
+			n.entrustBacklog(owner, err)
+		}
 		return err
 	}
 	n.reopenAddress()
@@ -66,20 +63,40 @@ func (n *node[M]) start(ctx context.Context) error {
 			return err
 		})
 	}
-	return n.startAsChild(ctx, ownersContext)
+	return n.startAsChild(ctx, contextForChildren(owner))
 }
 
-// startAsChild ends n if its start fails.
+// joinOwner makes n a child of owner that has yet to start. It first waits for any stop of n that is under way.
+func (n *node[M]) joinOwner(ctx context.Context, owner *engine.Cell) error {
+	n.box.AwaitRetirement(ctx)
+	if err := cmp.Or(ctx.Err(), n.checkStart(ctx, owner)); err != nil {
+		return err
+	}
+	if err := context.Cause(contextForChildren(owner)); err != nil {
+		return err
+	}
+	if !n.box.Bind(owner.Host()) && n.isComponent() {
+		return fmt.Errorf("the actor has already been added, as %q", n.box.Host().Name)
+	}
+	return owner.Adopt(&n.box.Cell, engine.Unstarted)
+}
+
+// startAsChild ends n if its start fails. The start is cancelled if the caller gives up.
 func (n *node[M]) startAsChild(ctx, ownersContext context.Context) error {
+	n.entrustBacklog(&n.box.Cell, ErrStopped) // until it has started or failed, n answers for what it has kept
 	err := n.callUnlessGivenUp(ctx, func() error {
-		err := n.startOrUndo(ownersContext, engine.TraceOf(ctx))
+		wanted, cancel := context.WithCancelCause(ownersContext)
+		defer cancel(nil)
+		defer context.AfterFunc(ctx, func() { cancel(context.Cause(ctx)) })()
+		err := n.startOrUndo(wanted, engine.TraceOf(ctx))
 		if err != nil {
 			n.endKeepingBacklog(err)
-		} else {
-			n.renewDiscard(nil)
 		}
 		return err
 	})
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) { // which is how the start hook sees even a deadline
+		err = ctx.Err()
+	}
 	if err != nil && ownersContext.Err() != nil {
 		// The start has been cancelled too. It must put its backlog away before the owner's stop discards that.
 		_ = n.inTime(func(limit context.Context) error { return n.box.Call(limit, func() error { return nil }) })
@@ -88,19 +105,20 @@ func (n *node[M]) startAsChild(ctx, ownersContext context.Context) error {
 }
 
 // startOrUndo starts n's first instance since it was made or stopped, on its turn.
-// A start that succeeds after its owner's context was cancelled is undone, or the actor
-// would handle all its messages with a dead context. That is for actors whose start runs the user's
-// code, and so takes time. A group and a topic start at once, and a pool sees to its own workers.
-func (n *node[M]) startOrUndo(ownersContext context.Context, cause engine.Trace) error {
+// A group and a topic start at once, and a pool sees to its own workers.
+func (n *node[M]) startOrUndo(wanted context.Context, cause engine.Trace) (err error) {
 	n.instance, n.behaviour = nil, nil
 	n.box.SetHooks(0)
 	if r := n.rare.Load(); r != nil {
 		r.supervision, n.hasFailed = supervision{}, false
 	}
 	n.restoreTells(n)
-	err := n.startInstance(nil, cause)
-	if err == nil && n.cfg.role != keyedRoot && n.cfg.role != publisher {
-		err = context.Cause(ownersContext)
+	if n.cfg.role == keyedRoot || n.cfg.role == publisher {
+		n.more().wanted = wanted
+		err = n.startInstance(context.Background(), nil, cause)
+		n.more().wanted = nil
+	} else if err = n.startInstance(wanted, nil, cause); err == nil {
+		err = context.Cause(wanted) // or the actor would handle all its messages with a dead context
 	}
 	if err == nil {
 		return nil
@@ -158,7 +176,10 @@ func Spawn[M any](ctx context.Context, name string, produce func() Actor[M], opt
 
 // spawn starts a new node. Only one with a start hook needs a turn for that.
 func (n *node[M]) spawn(ctx context.Context) error {
-	owner, err := n.checkStart(ctx)
+	owner, err := ownerOf(ctx)
+	if err == nil {
+		err = n.checkStart(ctx, owner)
+	}
 	if err != nil {
 		return err
 	}
@@ -180,7 +201,7 @@ func (n *node[M]) spawn(ctx context.Context) error {
 	}
 	trace := engine.TraceOf(ctx)
 	return n.callUnlessGivenUp(ctx, func() error {
-		err := n.startInstance(instance, trace)
+		err := n.startInstance(context.Background(), instance, trace)
 		if err != nil {
 			n.box.FailStart(err) // at once, so that the name is free for another try
 		}
@@ -188,21 +209,18 @@ func (n *node[M]) spawn(ctx context.Context) error {
 	})
 }
 
-// checkStart checks that n can start as a child of ctx's owner, and returns that.
-func (n *node[M]) checkStart(ctx context.Context) (*engine.Cell, error) {
-	owner, err := ownerOf(ctx)
+// checkStart checks that n can start as a child of ctx's owner.
+func (n *node[M]) checkStart(ctx context.Context, owner *engine.Cell) error {
 	switch {
-	case err != nil:
-		return nil, err
 	case n.cfg.Err != nil:
-		return nil, n.cfg.Err
+		return n.cfg.Err
 	case n.produce == nil:
-		return nil, errors.New("the function that produces the actor is nil")
+		return errors.New("the function that produces the actor is nil")
 	case ctx.Err() != nil:
-		return nil, context.Cause(ctx)
+		return context.Cause(ctx)
 	}
 	if owner.IsHost() {
 		owner.KeepScope(scopes.Of(ctx))
 	}
-	return owner, nil
+	return nil
 }

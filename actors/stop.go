@@ -33,7 +33,7 @@ func (n *node[M]) stop(ctx context.Context) error {
 	if n.box.HasEnded() {
 		return nil
 	}
-	if n.box.Host() == nil {
+	if n.box.Host() == nil || n.box.IsUnowned() && !n.isComponent() {
 		return errors.New("the actor has not been added to a runtime")
 	}
 	w, err := engine.AwaitingEnd(ctx, &n.box.Cell)

@@ -161,7 +161,7 @@ func (n *node[M]) restart() {
 		return
 	}
 	began, next := time.Now(), n.box.NextTrace()
-	err := n.startInstance(nil, next)
+	err := n.startInstance(context.Background(), nil, next)
 	if err == nil {
 		return
 	}

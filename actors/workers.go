@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,21 +33,22 @@ func (k *keyed[K, M]) startWorkers(ctx context.Context) error {
 
 // readyWorkers gives each worker an instance that takes no messages yet, and returns the workers that have one.
 func (k *keyed[K, M]) readyWorkers(ctx context.Context) (ready []*node[M], err error) {
+	wanted := cmp.Or(k.root.more().wanted, ctx)
 	for _, a := range k.eager {
 		n, err := a.occupant(ctx, engine.Force)
 		if err == nil {
 			err = n.callToTheEnd(ctx, func() error {
 				defer n.box.Enter(engine.Unstarted)
 				k.root.restoreTells(n)
-				return n.startInstance(nil, engine.TraceOf(ctx))
+				return n.startInstance(wanted, nil, engine.TraceOf(ctx))
 			})
 		}
 		if err != nil {
 			return ready, fmt.Errorf("worker %v: %w", a.key, err)
 		}
 		ready = append(ready, n)
-		if ctx.Err() != nil { // the workers would handle their messages with a dead context
-			return ready, context.Cause(ctx)
+		if err := cmp.Or(context.Cause(ctx), context.Cause(wanted)); err != nil { // the workers would handle their messages with a dead context
+			return ready, err
 		}
 	}
 	return ready, nil

@@ -141,6 +141,14 @@ func (d *Drain) blame(c *Cell, err error) {
 	d.faults[c.Host()] = append(d.faults[c.Host()], err)
 }
 
+// CountLost counts the dead letters of a cell whose owner d ends. Those of a cell
+// that is itself in d have been counted already. d may be nil.
+func (d *Drain) CountLost(of *Cell, n int) {
+	if d != nil && of.Draining() != d {
+		d.lost.Add(int32(n))
+	}
+}
+
 // Faults returns the errors of h's hooks and tasks.
 func (d *Drain) Faults(h *Host) error {
 	d.mu.Lock()

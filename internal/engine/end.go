@@ -50,7 +50,10 @@ func (c *Cell) hasMoreToDo(onTurn bool) bool {
 		return c.queue.waiting() > 0 && c.State() != Unstarted && c.State() != Stopping
 	}
 	// Only a drain counts what is lost, and lets in what is on its way.
-	return c.queue.waiting() > 0 || c.queue.hasStash() || r != nil && (r.faults.count > 0 || len(r.beforeDrain) > 0 && !onTurn)
+	if c.queue.waiting() > 0 || c.queue.hasStash() {
+		return true
+	}
+	return r != nil && (r.faults.count > 0 || !onTurn && (len(r.beforeDrain) > 0 || r.atEnd.anyPending()))
 }
 
 // endWithoutHook ends c, from outside, if it is idle and is owed no stop hook.
@@ -144,6 +147,26 @@ func (c *Cell) runLateStopHook(reason error) {
 // Abandon is [Cell.End] for c and all beneath it, children first.
 func (c *Cell) Abandon(reason error) { c.abandonTree(reason, nil) }
 
+// EndIfUnowned ends a tree that is waiting for its start and has no owner. It reports
+// the tree's messages to h as dead letters, and returns how many there were.
+func (c *Cell) EndIfUnowned(h *Host, reason error) (lost int) {
+	c.mu.Lock()
+	unowned := c.isUnowned()
+	if unowned {
+		c.transition(Stopping) // so that no one adopts it now
+	}
+	if c.commit(); !unowned {
+		return 0
+	}
+	c.Bind(h)
+	c.Walk(func(c *Cell) bool {
+		lost += c.Waiting()
+		return true
+	})
+	c.Abandon(reason)
+	return lost
+}
+
 func (c *Cell) abandonTree(reason error, parent *Cell) {
 	c.Enter(Stopping)
 	for _, child := range slices.Backward(c.Children()) {
@@ -188,7 +211,7 @@ func (c *Cell) end(state State, reason error) {
 		p.Fail(Stopped(reason))
 	}
 	if r := c.rare.Load(); r != nil {
-		r.atEnd.run()
+		r.atEnd.run(c.Draining())
 	}
 	if leaf {
 		c.Detach()

@@ -1,15 +1,17 @@
 package engine
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 )
 
 // A LastCall is a call that is made once, when an owner ends for good, unless it is cancelled first.
-type LastCall struct{ call atomic.Pointer[func()] }
+// The call is given the drain that ends the owner, or nil.
+type LastCall struct{ call atomic.Pointer[func(*Drain)] }
 
 // NewLastCall returns a call to give to [Cell.AtEnd].
-func NewLastCall(call func()) *LastCall {
+func NewLastCall(call func(*Drain)) *LastCall {
 	l := new(LastCall)
 	l.call.Store(&call)
 	return l
@@ -22,6 +24,8 @@ func (l *LastCall) Cancel() {
 	}
 }
 
+func (l *LastCall) isPending() bool { return l.call.Load() != nil }
+
 // lastCalls are those that one owner owes. The zero value has none.
 type lastCalls struct {
 	mu    sync.Mutex
@@ -31,7 +35,13 @@ type lastCalls struct {
 func (o *lastCalls) add(l *LastCall) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.calls = appendPruned(o.calls, l, func(l *LastCall) bool { return l.call.Load() == nil })
+	o.calls = appendPruned(o.calls, l, func(l *LastCall) bool { return !l.isPending() })
+}
+
+func (o *lastCalls) anyPending() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return slices.ContainsFunc(o.calls, (*LastCall).isPending)
 }
 
 func (o *lastCalls) take() []*LastCall {
@@ -42,10 +52,10 @@ func (o *lastCalls) take() []*LastCall {
 	return calls
 }
 
-func (o *lastCalls) run() {
+func (o *lastCalls) run(d *Drain) {
 	for _, l := range o.take() {
 		if call := l.call.Swap(nil); call != nil {
-			(*call)()
+			(*call)(d)
 		}
 	}
 }
@@ -58,7 +68,7 @@ func (c *Cell) AtEnd(l *LastCall) {
 		owed, hasEnded = &c.Host().atEnd, c.Host().ended.Load
 	}
 	if owed.add(l); hasEnded() {
-		owed.run()
+		owed.run(c.Draining())
 	}
 }
 
@@ -74,5 +84,5 @@ func (c *Cell) FailStart(reason error) {
 // End says that the component will not run again.
 func (h *Host) End() {
 	h.ended.Store(true)
-	h.atEnd.run()
+	h.atEnd.run(nil)
 }

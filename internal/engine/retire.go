@@ -68,6 +68,29 @@ func (c *Cell) retirement() *Retirement {
 	return nil
 }
 
+// AwaitRetirement waits until c is not being retired, unless that would be a deadlock.
+func (c *Cell) AwaitRetirement(ctx context.Context) {
+	c.mu.Lock()
+	r := c.retirement()
+	c.mu.Unlock()
+	if r == nil {
+		return
+	}
+	if w, err := AwaitingEnd(ctx, c); err == nil {
+		defer w.Unlink()
+		_ = r.Wait(ctx) // the outcome is for whoever stopped c
+	}
+}
+
+func (r *Retirement) isOver() bool {
+	select {
+	case <-r.done:
+		return true
+	default:
+		return false
+	}
+}
+
 func (c *Cell) addStoppingChildren(n int32) {
 	c.mu.Lock()
 	defer c.commit()

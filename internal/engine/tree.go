@@ -127,7 +127,10 @@ func (c *Cell) Reopen() {
 
 // reopen reports whether c is free to start. It needs the lock.
 func (c *Cell) reopen() bool {
-	if c.sibling.item != nil || c.State() == Abandoned && c.countedIn != nil {
+	if c.State() == Stopping || c.sibling.item != nil || c.State() == Abandoned && c.countedIn != nil {
+		return false
+	}
+	if r := c.retirement(); r != nil && !r.isOver() { // it may not have seen the end yet, and would stop the next run
 		return false
 	}
 	if c.HasEnded() {
@@ -139,6 +142,15 @@ func (c *Cell) reopen() bool {
 	}
 	return true
 }
+
+// IsUnowned reports whether c is waiting for its start, and is no one's child.
+func (c *Cell) IsUnowned() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.isUnowned()
+}
+
+func (c *Cell) isUnowned() bool { return c.State() == Unstarted && c.sibling.item == nil }
 
 // Detach takes c from its parent's children. The parent's idle time runs from c's last work.
 func (c *Cell) Detach() {
