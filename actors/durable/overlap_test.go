@@ -161,6 +161,7 @@ func TestAnAskComesAfterATellThatIsSeenBeforeItsCommitReturns(t *testing.T) {
 			p.Add("payers", groups["payers"])
 			check.NoError(t, p.Runtime.Start(t.Context()))
 			p.add("bob", "") // which loads the key
+			synctest.Wait()  // for the first sweep, which would wake Bob and Cat
 
 			confirm := make(chan struct{})
 			p.store.onCommit(func(_ *storage.Batch, commit func() error) error {
@@ -172,11 +173,12 @@ func TestAnAskComesAfterATellThatIsSeenBeforeItsCommitReturns(t *testing.T) {
 			ann := beginAsk(t.Context(), groups[sendersGroup].Ref("ann"), "pay")
 			cat := p.beginAdd("cat", "")
 			p.beginCrowd()
-			want(t, "Cat's journal", cat.wait().journal, "paid")
+			want(t, "Cat's ask is done", cat.isDone(), true)
 			bob := p.beginAdd("bob", "asked")
 
 			close(confirm)
 			check.NoError(t, ann.wait().err, bob.wait().err)
+			want(t, "Cat's journal", cat.wait().journal, "paid")
 			p.wantJournal("bob", "paid asked")
 		})
 	}
